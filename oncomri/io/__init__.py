@@ -1,0 +1,3 @@
+"""Files <-> series and results."""
+
+read_dwi = read_dce = None
