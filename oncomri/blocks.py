@@ -40,6 +40,16 @@ def spans(length: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
 
 
+def slabs(shape: Sequence[int], voxels: int = 65_536) -> list[slice]:
+    """Runs of whole slices of a (k, j, i) volume, each of about this many voxels."""
+    return spans(shape[0], max(voxels // (shape[1] * shape[2]), 1))
+
+
+def at_least_two(voxels: np.ndarray) -> np.ndarray:
+    """Repeats a lone voxel, whose sums numpy would take in another order and so round differently."""
+    return voxels.repeat(2) if len(voxels) == 1 else voxels
+
+
 def for_each(
     work: Callable[[Item], object],
     items: Sequence[Item],
@@ -65,6 +75,8 @@ def for_each(
             failed.set()
             raise
 
+    # Once it has freed a block this large, glibc keeps scratch memory instead of faulting it in for each item.
+    np.empty(31 << 20, np.uint8)
     helper_count = min(thread_count(threads), len(items)) - 1
     with ThreadPoolExecutor(max(helper_count, 1), "oncomri") as pool:
         helpers = [pool.submit(drain, None) for _ in range(helper_count)]
@@ -100,6 +112,8 @@ def map_voxels(
             where = chosen[span]
             if where[-1] - where[0] == len(where) - 1:
                 where = slice(where[0], where[-1] + 1)
+        if isinstance(where, slice) and span.stop - span.start == 1:
+            where = at_least_two(np.array([where.start]))
         block = voxels[:, where] if isinstance(where, slice) else voxels.take(where, axis=1)
         # Kernels mark what they cannot fit with NaN, so those operations are expected.
         with np.errstate(all="ignore"):

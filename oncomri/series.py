@@ -259,7 +259,9 @@ def _one_per_image(values: ArrayLike, count: int, name: str) -> np.ndarray:
 def _checked_signal(signal: ArrayLike) -> np.ndarray:
     array = np.asarray(signal)
     if array.ndim != 4 or not array.size:
-        raise InputError(f"The signal must have shape (images, k, j, i) with no empty axis, not {array.shape}.")
+        raise InputError(
+            f"The signal must have shape (images, k, j, i) with no empty axis, not {array.shape}."
+        )
     if array.dtype.kind not in "iuf":
         raise InputError(f"The signal must hold real numbers, not {array.dtype}. Give magnitude images.")
     return array

@@ -1,0 +1,39 @@
+"""Plots described as data, for the scene and the report to draw."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    name: str
+    x: np.ndarray
+    y: np.ndarray
+    points: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Lines:
+    title: str
+    x_label: str
+    y_label: str
+    curves: Sequence[Curve]
+
+
+@dataclass(frozen=True, eq=False)
+class Surface:
+    """`values[m, n]` lies at `y[m]`, `x[n]`. `diverging` gives colour limits around an ideal value."""
+
+    title: str
+    x_label: str
+    y_label: str
+    x: np.ndarray
+    y: np.ndarray
+    values: np.ndarray
+    diverging: tuple[float, float] | None = None
+    log_y: bool = False
+
+
+Plot = Lines | Surface
