@@ -43,7 +43,7 @@ class _Series:
     def _store_images(
         self, signal: ArrayLike, ijk_to_ras: ArrayLike | None, measured: ArrayLike | None
     ) -> None:
-        self._store(signal=_checked_signal(signal), ijk_to_ras=_checked_geometry(ijk_to_ras))
+        self._store(signal=_checked_signal(signal), ijk_to_ras=checked_geometry(ijk_to_ras))
         self._store(measured=None if measured is None else checked_mask(measured, self.shape, "measured"))
 
     @property
@@ -267,7 +267,7 @@ def _checked_signal(signal: ArrayLike) -> np.ndarray:
     return array
 
 
-def _checked_geometry(ijk_to_ras: ArrayLike | None) -> np.ndarray:
+def checked_geometry(ijk_to_ras: ArrayLike | None) -> np.ndarray:
     matrix = _numbers(np.eye(4) if ijk_to_ras is None else ijk_to_ras, "entries of ijk_to_ras")
     if matrix.shape != (4, 4) or not np.allclose(matrix[3], [0, 0, 0, 1]):
         raise InputError("ijk_to_ras must be a 4 × 4 matrix whose last row is 0, 0, 0, 1.")

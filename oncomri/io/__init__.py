@@ -1,3 +1,26 @@
-"""Files <-> series and results."""
+"""Files <-> series and results. pydicom and SimpleITK are loaded only when DICOM is met."""
 
-read_dwi = read_dce = None
+from oncomri.io.exams import Exam, LeftOut, Survey
+from oncomri.io.formats import write_map
+from oncomri.io.frame_labels import FrameValues, gradient_bvalues, label_values, multivolume_values
+from oncomri.io.reading import read_dce, read_dwi, survey
+from oncomri.io.sidecars import write_dwi
+from oncomri.io.staging import staged_folder
+from oncomri.io.text import parse_numbers
+
+__all__ = [
+    "Exam",
+    "FrameValues",
+    "LeftOut",
+    "Survey",
+    "gradient_bvalues",
+    "label_values",
+    "multivolume_values",
+    "parse_numbers",
+    "read_dce",
+    "read_dwi",
+    "staged_folder",
+    "survey",
+    "write_dwi",
+    "write_map",
+]

@@ -1,0 +1,67 @@
+"""Chooses NIfTI or NRRD by a file's name."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from oncomri.errors import InputError
+from oncomri.io.image import Image
+from oncomri.io.nifti import open_nifti, write_nifti
+from oncomri.io.nrrd import open_nrrd, write_nrrd
+from oncomri.series import checked_geometry
+
+_SUFFIX = re.compile(r"\.(nii|nii\.gz|nrrd|nhdr)$", re.IGNORECASE)
+
+
+def is_image_file(path: Path) -> bool:
+    return bool(_SUFFIX.search(path.name))
+
+
+def is_nifti(path: Path) -> bool:
+    return path.name.lower().endswith((".nii", ".nii.gz"))
+
+
+def stem(path: Path) -> str:
+    return _SUFFIX.sub("", path.name)
+
+
+def open_image(path: Path) -> Image:
+    if not is_image_file(path):
+        raise InputError(f"{path.name} is not named as NIfTI or NRRD. Give a .nii, .nii.gz, .nrrd or .nhdr.")
+    return open_nifti(path) if is_nifti(path) else open_nrrd(path)
+
+
+def write_map(
+    path: str | os.PathLike[str],
+    values: ArrayLike,
+    ijk_to_ras: ArrayLike,
+    *,
+    fields: Mapping[str, str] | None = None,
+) -> None:
+    """Write one (k, j, i) map as .nrrd, .nii or .nii.gz, in its own type and with its NaNs.
+
+    `fields`, such as the method and the unit, go into the header.
+    """
+    path = Path(path)
+    if not is_nifti(path) and path.suffix.lower() != ".nrrd":
+        raise InputError(f"{path.name} cannot be written. End the name in .nrrd, .nii or .nii.gz.")
+    write = write_nifti if is_nifti(path) else write_nrrd
+    write(path, checked_map(values), checked_geometry(ijk_to_ras), fields or {})
+
+
+def checked_map(values: ArrayLike) -> np.ndarray:
+    array = np.asarray(values)
+    if array.ndim != 3 or not array.size or array.dtype.kind not in "biuf":
+        raise InputError(f"A map must be real numbers of shape (k, j, i), not {array.dtype} {array.shape}.")
+    return storable(array)
+
+
+def storable(array: np.ndarray) -> np.ndarray:
+    """The array in a type that files can hold."""
+    if array.dtype == bool:
+        return array.view(np.uint8)
+    return array.astype(np.float32) if array.dtype == np.float16 else array

@@ -1,0 +1,88 @@
+"""Output that appears whole or not at all."""
+
+import contextlib
+import functools
+import os
+import secrets
+import shutil
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from oncomri.errors import InputError
+
+
+@contextlib.contextmanager
+def staged_folder(out: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yield an empty folder, whose files are moved into `out` if the block succeeds.
+
+    They replace files of the same name; other files in `out` stay. After any failure `out` is as it was.
+    """
+    target = Path(out).expanduser().absolute()
+    with _as_input_error(target):
+        # Inside the nearest existing folder, so that every move is a rename on one disk.
+        home = next(folder for folder in (target, *target.parents) if folder.exists())
+        if not home.is_dir():
+            raise InputError(f"{home} is a file, so results cannot go into it. Choose a folder.")
+        work = home / _hidden_name()
+        try:
+            (work / "new").mkdir(parents=True)
+            yield work / "new"
+            _move_all(work / "new", target, work)
+        finally:
+            shutil.rmtree(work, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def staged_file(path: Path) -> Iterator[BinaryIO]:
+    """Yield a stream whose content becomes `path` if the block succeeds."""
+    partial = path.with_name(_hidden_name())
+    with _as_input_error(path):
+        try:
+            with partial.open("wb") as stream:
+                yield stream
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def _hidden_name() -> str:
+    # Not tempfile, whose owner-only permissions would stay on the results.
+    return f".oncomri-{secrets.token_hex(6)}"
+
+
+@contextlib.contextmanager
+def _as_input_error(target: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"{target} cannot be written: {error.strerror or error}. "
+            "Choose a folder that you can write to and that has room."
+        ) from error
+
+
+def _move_all(source: Path, target: Path, attic: Path) -> None:
+    with contextlib.ExitStack() as undo:
+        undoing = functools.partial(undo.callback, _attempt)
+        for folder in (*reversed(target.parents), target):
+            if not folder.exists():
+                folder.mkdir()
+                undoing(folder.rmdir)
+        for number, new in enumerate(sorted(source.rglob("*"))):
+            place = target / new.relative_to(source)
+            if place.exists() and place.is_dir() != new.is_dir():
+                raise InputError(f"{place} is in the way of a result. Move it, or choose another folder.")
+            if not new.is_dir():
+                if place.exists():
+                    undoing(place.replace(attic / str(number)).replace, place)
+                undoing(new.replace(place).unlink)
+            elif not place.exists():
+                place.mkdir()
+                undoing(place.rmdir)
+        undo.pop_all()
+
+
+def _attempt(step: Callable[..., object], *arguments: Path) -> None:
+    with contextlib.suppress(OSError):
+        step(*arguments)
