@@ -18,7 +18,7 @@ from oncomri.io.limits import check_size
 from oncomri.io.staging import staged_file
 
 
-def _layout(size: int, **fields: tuple[int, str]) -> np.dtype:
+def _layout(size: int, /, **fields: tuple[int, str]) -> np.dtype:
     offsets, formats = zip(*fields.values(), strict=True)
     return np.dtype({"names": list(fields), "formats": formats, "offsets": offsets, "itemsize": size})
 
