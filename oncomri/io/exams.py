@@ -38,6 +38,7 @@ class Exam:
     files: tuple[Path, ...] = field(repr=False)
     load: Callable[[Given, Progress | None], DWISeries | DCESeries] = field(repr=False)
     fault: str | None = None
+    series_uids: frozenset[str] = field(default=frozenset(), repr=False)
 
     def read(
         self,

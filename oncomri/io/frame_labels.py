@@ -35,6 +35,9 @@ def label_values(labels: Sequence[str | float], name: str, unit: str) -> FrameVa
         return FrameValues()
     if not values.size or not np.isfinite(values).all():
         return FrameValues()
+    # Slicer's DICOM importer makes up "Time", in ms, as TR times the frame's number.
+    if (name, unit) == ("Time", "ms") and np.allclose(np.diff(values, 2), 0, atol=1e-3):
+        return FrameValues()
     name = re.sub(r"[-_ ]", "", name.lower().partition("+")[0])
     unit = re.sub(r"[\s^]", "", unit.lower()).translate(str.maketrans("²µμ", "2uu"))
     if _B_NAME.fullmatch(name) and unit in _B_UNITS:
