@@ -21,6 +21,11 @@ class Quantity:
     def label(self) -> str:
         return f"{self.name} ({self.unit})" if self.unit else self.name
 
+    @property
+    def ucum(self) -> str:
+        """The unit's code in DICOM and in file headers."""
+        return self.unit.replace("²", "2") or "1"
+
     def window_for(self, values: np.ndarray, tissue: np.ndarray | None = None) -> tuple[float, float]:
         """The fixed window if there is one, else from 0 to nearly the highest value in `tissue`."""
         if self.window:

@@ -1,11 +1,14 @@
 """Tumour burden from a thresholded image: total diffusion volume and global ADC."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from oncomri.adc.result import ADCFit
+from oncomri.errors import InputError
 from oncomri.series import checked_mask
 
 
@@ -30,6 +33,33 @@ def burden(fit: ADCFit, mask: ArrayLike) -> Burden:
         mean_adc=float(fitted.mean()) if len(fitted) else np.nan,
         sd_adc=float(fitted.std(ddof=1)) if len(fitted) > 1 else np.nan,
     )
+
+
+def burden_table(fit: ADCFit, segments: Iterable[tuple[str, np.ndarray]]) -> dict[str, list[Any]]:
+    """Columns with a row for each named mask, and a total that counts overlapping voxels once."""
+    rows, union = [], np.zeros(fit.adc.shape, bool)
+    for name, mask in segments:
+        rows.append((name, burden(fit, mask)))
+        union |= mask
+    if len(rows) > 1:
+        rows.append(("All segments", burden(fit, union)))
+    return {
+        "Segment": [name for name, _ in rows],
+        "Volume (ml)": [row.volume_ml for _, row in rows],
+        "Median ADC (mm²/s)": [row.median_adc for _, row in rows],
+        "Mean ADC (mm²/s)": [row.mean_adc for _, row in rows],
+        "SD (mm²/s)": [row.sd_adc for _, row in rows],
+        "Voxels": [row.voxels for _, row in rows],
+    }
+
+
+def above_threshold(image: np.ndarray, threshold: float) -> np.ndarray:
+    if not threshold > 0:
+        raise InputError(f"The threshold must be above 0, which is the background, not {threshold:g}.")
+    mask = image >= threshold
+    if not mask.any():
+        raise InputError(f"No voxel reaches the threshold {threshold:.4g}; the brightest is {image.max():.4g}.")
+    return mask
 
 
 def suggest_threshold(fit: ADCFit, kind: str, a_c: float, b_c: float) -> float:

@@ -9,6 +9,7 @@ from oncomri.adc import noise, regression
 from oncomri.adc.air import find_air
 from oncomri.adc.result import ADCFit
 from oncomri.adc.shells import Shells
+from oncomri.adc.trace import trace_average
 from oncomri.blocks import Progress, for_each, map_voxels, slabs, stage
 from oncomri.errors import InputError
 from oncomri.series import DWISeries, describe
@@ -27,6 +28,7 @@ def fit(
     mask: ArrayLike | None = None,
     *,
     bvalues: Iterable[float] | None = None,
+    trace: bool = False,
     box_mm: float = DEFAULT_BOX_MM,
     box_3d: bool = False,
     threads: int | None = None,
@@ -35,10 +37,13 @@ def fit(
     """Fit S = S0·exp(−b·ADC) to every voxel of `mask` that has signal, and estimate the SD of the ADC.
 
     `method` is "iwls", "siwls", "dwls", "ols" (unweighted) or "auto": IWLS from 12 images up, else SIWLS.
-    `bvalues` picks the b-values to use. SIWLS pools the noise over `box_mm`, in-plane unless `box_3d`.
+    `bvalues` picks the b-values to use, and `trace` first averages to one image for each.
+    SIWLS pools the noise over `box_mm`, in-plane unless `box_3d`.
     """
     if bvalues is not None:
         dwi = dwi.select(bvalues)
+    if trace:
+        dwi = trace_average(dwi, threads)
     method = _checked_method(method, dwi)
     if not 0 <= box_mm < np.inf:
         raise InputError(f"The smoothing box must be 0 mm or wider, not {box_mm:g} mm.")
@@ -83,6 +88,7 @@ def fit(
         bvalues=tuple(dwi.bvalues.tolist()),
         noise="local variation" if dof == 0 else "pooled residuals" if pooled else "residuals",
         averages=None if dwi.averages is None else tuple(dwi.averages.tolist()),
+        trace=trace,
         box_mm=box_mm if pooled else None,
         box_3d=box_3d and pooled,
         unfitted=_count_unfitted(adc, sigma, dwi.measured, inside),

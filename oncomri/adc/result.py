@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from oncomri.adc.air import LEAST_ADC, find_air
-from oncomri.adc.images import Piece, Voxels, check_contrast
+from oncomri.adc.images import IMAGE_KINDS, Piece, Voxels, check_contrast
 from oncomri.blocks import for_each, slabs, spans
 from oncomri.errors import InputError
 from oncomri.maps import Quantity
@@ -37,6 +37,7 @@ class ADCFit:
     bvalues: tuple[float, ...]
     noise: str
     averages: tuple[float, ...] | None
+    trace: bool
     box_mm: float | None
     box_3d: bool
     unfitted: dict[str, int]
@@ -75,6 +76,10 @@ class ADCFit:
         for_each(lambda piece: piece.draw(kind, a_c, b_c, out), self._pieces, threads)
         return out
 
+    def prepare_images(self) -> None:
+        """Do now what the first image would otherwise wait for."""
+        _ = self._pieces, self._tissue_sample
+
     def white_level(self, kind: str, a_c: float, b_c: float) -> float:
         """The top of a display window that starts at 0.
 
@@ -102,6 +107,12 @@ class ADCFit:
     def maps(self) -> dict[Quantity, np.ndarray]:
         return {ADC: self.adc, SIGMA: self.sigma, S0: self.s0}
 
+    def summary(self) -> str:
+        """The method in words."""
+        box = "" if self.box_mm is None else f" over {self.box_mm:g} mm" + (" in 3D" if self.box_3d else "")
+        images = f"{len(self.bvalues)} {'trace ' if self.trace else ''}images"
+        return f"{self.method.upper()} on {images}; noise from {self.noise}{box}"
+
     def settings(self) -> dict[str, Any]:
         """Everything but the maps and their grid, ready for JSON."""
         return {entry.name: getattr(self, entry.name) for entry in fields(self) if entry.repr}
@@ -121,5 +132,7 @@ class ADCFit:
 
 
 ADC = Quantity("adc", "ADC", "mm²/s", window=(0.0, 3e-3))
-SIGMA = Quantity("sigma_adc", "σ_ADC", "mm²/s")
+SIGMA = Quantity("sigma_adc", "ADC uncertainty", "mm²/s")
 S0 = Quantity("s0", "S0", "")
+IMAGES = {kind: Quantity(kind.lower(), kind, "") for kind in IMAGE_KINDS}
+DISEASE = Quantity("disease", "niceDWI above the threshold", "")

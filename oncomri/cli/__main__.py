@@ -1,0 +1,3 @@
+from oncomri.cli import main
+
+main(prog_name="oncomri")

@@ -1,0 +1,82 @@
+"""What a report holds. Nothing here names a patient, a path or a date."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from oncomri.plots import Plot
+from oncomri.projection import Projection, bounding_box
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    """`pixels` run from the bottom up and from the viewer's left. `sides` label the left and right edges."""
+
+    title: str
+    pixels: np.ndarray
+    aspect: float
+    window: tuple[float, float]
+    colours: str = "gray"
+    sides: tuple[str, str] = ("", "")
+    outline: np.ndarray | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Section:
+    heading: str
+    text: Sequence[str] = ()
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    table: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    figures: Sequence[Picture | Plot] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Report:
+    title: str
+    sections: Sequence[Section]
+
+
+def slice_picture(
+    title: str,
+    values: np.ndarray,
+    ijk_to_ras: np.ndarray,
+    index: int,
+    window: tuple[float, float],
+    colours: str = "gray",
+    outline: np.ndarray | None = None,
+) -> Picture:
+    """Acquired slice `index`, turned and mirrored as radiologists read it."""
+    steps = [ijk_to_ras[:3, 1], ijk_to_ras[:3, 0]]
+    normal_axis = np.abs(np.cross(*steps)).argmax()
+    # RAS directions of the viewer's up and right, for sagittal, coronal and axial slices.
+    up, right = np.array([[[0, 0, 1], [0, -1, 0]], [[0, 0, 1], [-1, 0, 0]], [[0, 1, 0], [-1, 0, 0]]])[
+        normal_axis
+    ]
+    upness = [abs(step @ up) / np.linalg.norm(step) for step in steps]
+    order = (0, 1) if upness[0] >= upness[1] else (1, 0)
+    rows, columns = steps[order[0]], steps[order[1]]
+
+    def turned(volume: np.ndarray) -> np.ndarray:
+        return volume[index].transpose(order)[:: 1 if rows @ up > 0 else -1, :: 1 if columns @ right > 0 else -1]
+
+    aspect = float(np.linalg.norm(rows) / np.linalg.norm(columns))
+    drawn = None if outline is None else turned(outline)
+    return Picture(title, turned(values), aspect, window, colours, _sides(right), drawn)
+
+
+def mip_picture(
+    title: str, values: np.ndarray, ijk_to_ras: np.ndarray, degrees: float, window: tuple[float, float]
+) -> Picture:
+    projection = Projection(bounding_box(values > 0), ijk_to_ras, degrees)
+    pixels = projection.project(values)
+    right, up = projection.pixel_to_ras[:3, :2].T
+    aspect = float(np.linalg.norm(up) / np.linalg.norm(right))
+    return Picture(title, pixels[bounding_box(pixels > 0)], aspect, window, "gray_r", _sides(right))
+
+
+def _sides(right: np.ndarray) -> tuple[str, str]:
+    axis = int(np.abs(right).argmax())
+    low, high = "LPI"[axis], "RAS"[axis]
+    return (low, high) if right[axis] > 0 else (high, low)

@@ -1,0 +1,36 @@
+"""Writes a report as one HTML file that needs nothing beside it."""
+
+import base64
+import math
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from oncomri import __version__
+from oncomri.io import staged_folder
+from oncomri.report import figures
+from oncomri.report.document import Report
+
+
+def render(report: Report) -> str:
+    environment = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
+    environment.filters["cell"] = _cell
+    environment.filters["png"] = lambda item: base64.b64encode(figures.png(item)).decode()
+    environment.globals["zip"] = zip
+    return environment.get_template("report.html").render(report=report, version=__version__)
+
+
+def write(report: Report, path: Path) -> None:
+    text = render(report)
+    with staged_folder(path.parent) as staging:
+        (staging / path.name).write_text(text, encoding="utf-8")
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, Integral):
+        return f"{value:,}"
+    if isinstance(value, Real):
+        return "–" if math.isnan(value) else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+    return str(value)

@@ -1,0 +1,1 @@
+"""MRML nodes <-> series and results. Imports slicer and vtk, never Qt."""

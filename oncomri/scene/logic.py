@@ -1,0 +1,102 @@
+"""What every module's Logic does. Its names are in Slicer's camelCase, as console users expect."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import ArrayLike
+from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
+
+from oncomri import io, report
+from oncomri.blocks import Progress
+from oncomri.errors import InputError
+from oncomri.report.document import Report
+from oncomri.scene import exams, frames, results
+from oncomri.scene.nodes import Node
+from oncomri.scene.task import Task
+from oncomri.series import DWISeries
+
+
+class ModuleLogic(ScriptedLoadableModuleLogic):
+    """Each `…Task` method is its namesake split for a panel to run in the background."""
+
+    parameterClass: Any
+
+    def getParameterNode(self) -> Any:
+        return self.parameterClass(super().getParameterNode())
+
+    def selectExam(self, exam: Node | str | None) -> None:
+        """Make this the exam that other methods work on."""
+        self.getParameterNode().exam = exam and frames.find_exam(exam)
+
+    def joinVolumes(self, volumes: Sequence[Node | str]) -> Node:
+        """A new exam from single volumes on one grid, in the order given."""
+        return self._selected(exams.join(volumes))
+
+    def saveReport(self, path: str | Path) -> Path:
+        """Write the current result as one HTML file."""
+        return self.reportTask(path).run()
+
+    def reportTask(self, path: str | Path) -> Task[Path]:
+        if missing := report.missing_packages():
+            raise InputError(f"Reports need more packages. Run slicer.util.pip_install('{' '.join(missing)}').")
+        from oncomri.report import html
+
+        content = self._reportContent()
+        return Task(lambda _: html.write(content(), Path(path)), lambda _: Path(path))
+
+    def exportDICOM(self, volume: Node | str, folder: str | Path) -> list[Path]:
+        """Write a result map as a derived series in its exam's study."""
+        return results.export_dicom_task(volume, folder).run()
+
+    def _reportContent(self) -> Callable[[], Report]:
+        """Read the scene now, and return what builds the report on any thread."""
+        raise NotImplementedError
+
+    def _exam(self, exam: Node | str | None) -> Node:
+        chosen = exam or self.getParameterNode().exam
+        if chosen is None:
+            raise InputError("Open or pick an exam first.")
+        return frames.find_exam(chosen)
+
+    def _selected(self, exam: Node) -> Node:
+        self.selectExam(exam)
+        return exam
+
+
+class DiffusionLogic(ModuleLogic):
+    def load(
+        self,
+        path: str | Path,
+        exam: int | None = None,
+        bValues: ArrayLike | None = None,
+        averages: ArrayLike | None = None,
+    ) -> Node:
+        """Read a DICOM folder, NIfTI or NRRD file into the scene. `exam` picks one of several, from 1."""
+        return self.loadTask(path, exam, bValues, averages).run()
+
+    def loadTask(
+        self,
+        path: str | Path,
+        exam: int | None = None,
+        bValues: ArrayLike | None = None,
+        averages: ArrayLike | None = None,
+    ) -> Task[Node]:
+        def read(progress: Progress | None) -> DWISeries:
+            dwi = io.read_dwi(path, exam=exam, bvalues=bValues, progress=progress)
+            return dwi if averages is None else replace(dwi, averages=averages)
+
+        return Task(read, self.addExam)
+
+    def addExam(self, dwi: DWISeries, name: str = "") -> Node:
+        """Put a series, such as a phantom's, into the scene."""
+        return self._selected(exams.add(dwi, name))
+
+    def setBValues(self, exam: Node | str, bValues: ArrayLike, averages: ArrayLike | None = None) -> None:
+        """Give or correct an exam's b-values, in s/mm²: one for each image."""
+        exams.set_bvalues(frames.find_exam(exam), bValues, averages)
+
+    def getSeries(self, exam: Node | str | None = None) -> DWISeries:
+        """The exam as arrays, for the `oncomri` library."""
+        return exams.dwi_reader(self._exam(exam))()

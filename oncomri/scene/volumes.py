@@ -1,0 +1,127 @@
+"""Arrays in and out of volume nodes."""
+
+import numpy as np
+import slicer
+import vtk
+from vtk.util import numpy_support
+
+from oncomri.errors import InputError
+from oncomri.maps import Quantity
+from oncomri.scene.nodes import Node
+
+_COLOURS = {
+    "gray": "vtkMRMLColorTableNodeGrey",
+    "gray_r": "vtkMRMLColorTableNodeInvertedGrey",
+}
+
+
+def image_array(image: Node) -> np.ndarray:
+    """A view of a vtkImageData as (k, j, i), or (k, j, i, n). Never keep it across a reallocation."""
+    values: np.ndarray = numpy_support.vtk_to_numpy(image.GetPointData().GetScalars())
+    return values.reshape(*image.GetDimensions()[::-1], *values.shape[1:])
+
+
+def has_voxels(node: Node | None) -> bool:
+    image = node and node.GetImageData()
+    return bool(image and image.GetPointData().GetScalars() and image.GetNumberOfPoints())
+
+
+def array(node: Node) -> np.ndarray:
+    if not has_voxels(node):
+        raise InputError(f"The volume '{node.GetName()}' holds no image.")
+    return image_array(node.GetImageData())
+
+
+def ijk_to_ras(node: Node) -> np.ndarray:
+    """The node's own grid, without its parent transforms."""
+    matrix = vtk.vtkMatrix4x4()
+    node.GetIJKToRASMatrix(matrix)
+    return slicer.util.arrayFromVTKMatrix(matrix)
+
+
+def linear_transform(source: Node | None, target: Node | None) -> np.ndarray | None:
+    """The matrix from one node's coordinates to another's, or None if it bends. No node means the world."""
+    general, linear = transform(source, target), vtk.vtkTransform()
+    if not slicer.vtkMRMLTransformNode.IsGeneralTransformLinear(general, linear):
+        return None
+    return slicer.util.arrayFromVTKMatrix(linear.GetMatrix())
+
+
+def transform(source: Node | None, target: Node | None) -> Node:
+    general = vtk.vtkGeneralTransform()
+    parents = (node and node.GetParentTransformNode() for node in (source, target))
+    slicer.vtkMRMLTransformNode.GetTransformBetweenNodes(*parents, general)
+    return general
+
+
+def new_image(shape: tuple[int, ...], dtype: np.dtype) -> Node:
+    image = vtk.vtkImageData()
+    image.SetDimensions(*shape[::-1])
+    image.AllocateScalars(numpy_support.get_vtk_array_type(dtype), 1)
+    return image
+
+
+def store(node: Node, values: np.ndarray, grid: np.ndarray) -> None:
+    """Copy `values` into a new image, so that views of the old one stay as they were."""
+    image = new_image(values.shape, values.dtype)
+    image_array(image)[...] = values
+    with slicer.util.NodeModify(node):
+        node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(grid))
+        node.SetAndObserveImageData(image)
+
+
+def canvas(node: Node, shape: tuple[int, ...], grid: np.ndarray) -> np.ndarray:
+    """The node's float32 voxels on this grid, to draw into before calling `changed`."""
+    if not has_voxels(node) or array(node).shape != shape or array(node).dtype != np.float32:
+        store(node, np.zeros(shape, np.float32), grid)
+    elif not np.allclose(ijk_to_ras(node), grid):
+        node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(grid))
+    return array(node)
+
+
+def changed(node: Node) -> None:
+    slicer.util.arrayFromVolumeModified(node)
+
+
+def display(node: Node, colours: str = "gray") -> Node:
+    """The display node. It has no automatic window, which would rescan the volume at each change."""
+    if node.GetDisplayNode() is None:
+        created = slicer.vtkMRMLScalarVolumeDisplayNode()
+        created.SetAutoWindowLevel(False)
+        slicer.mrmlScene.AddNode(created)
+        created.SetAndObserveColorNodeID(_COLOURS[colours])
+        node.SetAndObserveDisplayNodeID(created.GetID())
+    return node.GetDisplayNode()
+
+
+def window(node: Node) -> tuple[float, float]:
+    shown = display(node)
+    return shown.GetWindowLevelMin(), shown.GetWindowLevelMax()
+
+
+def set_window(node: Node, low: float, high: float) -> None:
+    shown = display(node)
+    with slicer.util.NodeModify(shown):
+        shown.SetAutoWindowLevel(False)
+        shown.SetWindowLevelMinMax(low, high)
+
+
+def set_unit(node: Node, quantity: Quantity) -> None:
+    entry = slicer.vtkCodedEntry()
+    entry.SetValueSchemeMeaning(quantity.ucum, "UCUM", quantity.unit or "no units")
+    node.SetVoxelValueUnits(entry)
+
+
+def store_map(
+    node: Node, quantity: Quantity, values: np.ndarray, grid: np.ndarray, tissue: np.ndarray | None = None
+) -> None:
+    display(node, quantity.colours)
+    store(node, values, grid)
+    set_unit(node, quantity)
+    set_window(node, *quantity.window_for(values, tissue))
+
+
+def follow(node: Node, leader: Node) -> None:
+    """Put `node` under the transform that `leader` is under."""
+    if node.GetTransformNodeID() != leader.GetTransformNodeID():
+        node.SetAndObserveTransformNodeID(leader.GetTransformNodeID())

@@ -1,0 +1,132 @@
+"""The base of each module's Widget: its form, its job bar, and controls bound to its parameter node."""
+
+from collections.abc import Callable
+from typing import Any
+
+import qt
+import slicer
+import vtk
+from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
+from slicer.util import VTKObservationMixin
+
+from oncomri.scene.nodes import Node
+from oncomri.ui import forms
+from oncomri.ui.job import JobBar
+
+# The property and the signal that carry a control's value, by its class.
+_VALUES = {
+    "ctkSliderWidget": ("value", "valueChanged(double)"),
+    "QDoubleSpinBox": ("value", "valueChanged(double)"),
+    "QCheckBox": ("checked", "toggled(bool)"),
+    "QComboBox": ("currentText", "currentTextChanged(QString)"),
+}
+
+
+class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
+    """The parameter node is the only state. Any change schedules one `refresh`, so work never queues up."""
+
+    logic: Any
+
+    def __init__(self, parent: forms.Widget = None) -> None:
+        VTKObservationMixin.__init__(self)
+        self._bindings: list[tuple[forms.Widget, str, str]] = []
+        self._watched: dict[str, tuple[Node, list[int]]] = {}
+        self._pending: dict[Callable[[], object], None] = {}
+        self._refreshing = False
+        ScriptedLoadableModuleWidget.__init__(self, parent)
+
+    def setup(self) -> None:
+        ScriptedLoadableModuleWidget.setup(self)
+        self.ui = forms.load(self.resourcePath(f"UI/{self.moduleName}.ui"), self.parent)
+        self._timer = qt.QTimer(self.parent)
+        self._timer.setSingleShot(True)
+        self._timer.connect("timeout()", self._catch_up)
+        self.job = JobBar(self.ui.jobSlot, self.schedule)
+        scene = slicer.mrmlScene
+        self.addObserver(scene, scene.StartCloseEvent, self._on_scene_closing)
+        for event in (scene.EndCloseEvent, scene.EndImportEvent, scene.NodeRemovedEvent):
+            self.addObserver(scene, event, self._on_scene_changed)
+        self.schedule()
+
+    def cleanup(self) -> None:
+        self.job.close()
+        self._timer.stop()
+        self.removeObservers()
+        for role in list(self._watched):
+            self.watch(role, None)
+
+    def refresh(self, parameters: Any) -> None:
+        """Bring the controls that are not bound up to date. Handlers do not fire meanwhile."""
+
+    def schedule(self, action: Callable[[], object] | None = None) -> None:
+        """Refresh once pending events are handled. `action` runs first, once however often it is asked for."""
+        if action:
+            self._pending[action] = None
+        if not self._timer.active:
+            self._timer.start(0)
+
+    def on(self, control: forms.Widget, signal: str, handler: Callable[[], object]) -> None:
+        """Call `handler` when the user, and not a refresh, makes `control` emit `signal`."""
+
+        def handle(*_: object) -> None:
+            if not self._refreshing:
+                with self.job.showing_errors():
+                    handler()
+                self.schedule()
+
+        control.connect(signal, handle)
+
+    def bind(self, control: forms.Widget, parameter: str, then: Callable[[], object] | None = None) -> None:
+        """Keep a control and a parameter equal, and schedule `then` when the user changes it."""
+        name, signal = _VALUES[control.className()]
+        self._bindings.append((control, name, parameter))
+
+        def store() -> None:
+            setattr(self.logic.getParameterNode(), parameter, getattr(control, name))
+            self.schedule(then)
+
+        self.on(control, signal, store)
+
+    def watch(
+        self,
+        role: str,
+        node: Node | None,
+        events: tuple[int, ...] = (vtk.vtkCommand.ModifiedEvent,),
+        then: Callable[[], object] | None = None,
+    ) -> None:
+        """Schedule `then` on these events of `node`, in place of the node that had this role."""
+        old, tags = self._watched.get(role, (None, []))
+        if node is not old:
+            for tag in tags:
+                old.RemoveObserver(tag)  # type: ignore[union-attr]
+            tags = [node.AddObserver(event, lambda *_: self.schedule(then)) for event in events] if node else []
+            self._watched[role] = (node, tags)
+
+    def _on_scene_closing(self, *_: object) -> None:
+        self.job.cancel()
+        self.job.say("")
+        self._pending.clear()
+
+    def _on_scene_changed(self, *_: object) -> None:
+        self.schedule()
+
+    def _catch_up(self) -> None:
+        if slicer.mrmlScene.IsBatchProcessing():
+            self._timer.start(50)
+            return
+        actions, self._pending = self._pending, {}
+        for action in actions:
+            with self.job.showing_errors():
+                action()
+        parameters = self.logic.getParameterNode()
+        self.watch("parameters", parameters.parameterNode)
+        self._refreshing = True
+        try:
+            for control, name, parameter in self._bindings:
+                setattr(control, name, getattr(parameters, parameter))
+            self.refresh(parameters)
+        finally:
+            self._refreshing = False
+        if not self._pending:
+            # The changes made here have just been shown.
+            self._timer.stop()
