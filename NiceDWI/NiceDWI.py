@@ -44,7 +44,8 @@ class NiceDWI(ScriptedLoadableModule):
             "Click the MIP to jump to a hot spot, and drag it to turn it. For research use only."
         )
         parent.acknowledgementText = _(
-            "The method is from Blackledge et al., Front. Oncol. 10:704 (2020). Patent WO2017178227A1 relates to it."
+            "The method is from Blackledge et al., Front. Oncol. 10:704 (2020). "
+            "Patent WO2017178227A1 relates to it."
         )
         startup.when_ready(self.register)
 
@@ -124,7 +125,9 @@ class NiceDWILogic(DiffusionLogic):
         read = exams.dwi_reader(node)
 
         def work(progress: Progress | None) -> adc.ADCFit:
-            fit = adc.fit(read(), method, bvalues=bValues, trace=trace, box_mm=boxMm, box_3d=box3D, progress=progress)
+            fit = adc.fit(
+                read(), method, bvalues=bValues, trace=trace, box_mm=boxMm, box_3d=box3D, progress=progress
+            )
             fit.prepare_images()
             return fit
 
@@ -148,7 +151,7 @@ class NiceDWILogic(DiffusionLogic):
         return nicedwi.is_complete(self.getParameterNode().adc)
 
     def getResult(self) -> nicedwi.Result:
-        """The result on show: `.fit` holds its arrays; `.adc_node`, `.image_node` and `.mip_node` its volumes."""
+        """The result on show: arrays in `.fit`, volumes in `.adc_node`, `.image_node` and `.mip_node`."""
         node = self.getParameterNode().adc
         if not nicedwi.is_complete(node):
             raise InputError("There are no NiceDWI maps, or one was deleted. Fit an exam first.")
@@ -163,12 +166,13 @@ class NiceDWILogic(DiffusionLogic):
     def setContrast(self, ac: float | None = None, bc: float | None = None, kind: str | None = None) -> Node:
         """Redraw the image and its MIP. `kind` is "niceDWI", "cDWI" or "eDWI". Returns the image's volume."""
         parameters = self.getParameterNode()
-        wanted = (kind or parameters.kind, *(float(old if new is None else new) for old, new in ((parameters.ac, ac), (parameters.bc, bc))))
-        adc.check_contrast(*wanted)
+        kind = kind or parameters.kind
+        ac, bc = float(parameters.ac if ac is None else ac), float(parameters.bc if bc is None else bc)
+        adc.check_contrast(kind, ac, bc)
         self.getResult()
         with slicer.util.NodeModify(parameters.parameterNode):
-            parameters.fixedWindow &= wanted[0] == parameters.kind
-            parameters.kind, parameters.ac, parameters.bc = wanted
+            parameters.fixedWindow &= kind == parameters.kind
+            parameters.kind, parameters.ac, parameters.bc = kind, ac, bc
         return self._draw().image_node
 
     def setMipAngle(self, degrees: float) -> Node:
@@ -198,7 +202,11 @@ class NiceDWILogic(DiffusionLogic):
         return found
 
     def optimiseContrast(
-        self, segmentation: Node | str, target: str, reference: str, referenceSegmentation: Node | str | None = None
+        self,
+        segmentation: Node | str,
+        target: str,
+        reference: str,
+        referenceSegmentation: Node | str | None = None,
     ) -> adc.CNRSurface:
         """Set the a_c and b_c with the best CNR between two segments. The surface's `.best` holds them."""
         result = self.getResult()
@@ -211,7 +219,7 @@ class NiceDWILogic(DiffusionLogic):
         return surface
 
     def segmentDisease(self, threshold: float | None = None) -> Node:
-        """Segment the voxels of the image at or above `threshold`, and measure them. Returns the segmentation.
+        """Segment the image's voxels at or above `threshold`, and measure them. Returns the segmentation.
 
         The default is the panel's: half of the window's white.
         """
@@ -228,7 +236,9 @@ class NiceDWILogic(DiffusionLogic):
     def measure(self, segmentation: Node | str | None = None) -> Node:
         """Fill the table of total diffusion volume and global ADC, and return it."""
         result = self.getResult()
-        return result.measure(segments.find_segmentation(segmentation) if segmentation else result.segmentation)
+        return result.measure(
+            segments.find_segmentation(segmentation) if segmentation else result.segmentation
+        )
 
     def _fixedWindow(self) -> list[float]:
         """The window to carry over to another result."""
@@ -262,12 +272,19 @@ class NiceDWIWidget(Panel):
         self.picker = ExamPicker(self, self.fit, self.refit)
         self.export = ExportBar(self)
         self.mipView = MipView(self.jumpTo, self.turnBy)
-        self.kindButtons = dict(zip(adc.IMAGE_KINDS, (ui.niceButton, ui.computedButton, ui.exponentialButton), strict=True))
+        self.kindButtons = dict(
+            zip(adc.IMAGE_KINDS, (ui.niceButton, ui.computedButton, ui.exponentialButton), strict=True)
+        )
         ui.methodCombo.addItems(list(adc.METHODS))
 
         for control, parameter in ((ui.acSlider, "ac"), (ui.bcSlider, "bc"), (ui.angleSlider, "mipAngle")):
             self.bind(control, parameter, self.logic.setContrast)
-        for control, parameter in ((ui.methodCombo, "method"), (ui.traceBox, "trace"), (ui.boxSpin, "boxMm"), (ui.box3DBox, "box3D")):
+        for control, parameter in (
+            (ui.methodCombo, "method"),
+            (ui.traceBox, "trace"),
+            (ui.boxSpin, "boxMm"),
+            (ui.box3DBox, "box3D"),
+        ):
             self.bind(control, parameter, self.refit)
         self.bind(ui.fixWindowBox, "fixedWindow")
         self.bind(ui.thresholdSlider, "thresholdPercent")
@@ -302,16 +319,29 @@ class NiceDWIWidget(Panel):
         if not fitted:
             self.logic.forgetResult()
         noFit = "" if fitted else _("Fit an exam first.")
-        image, segmentation, table = (nodes.owned(parameters.adc, role) for role in ("image", "segmentation", "table"))
+        image, segmentation, table = (
+            nodes.owned(parameters.adc, role) for role in ("image", "segmentation", "table")
+        )
         self.watch("window", image and image.GetDisplayNode())
         self.watch("segments", segmentation if fitted else None, segments.CONTENT_EVENTS, self.logic.measure)
 
         forms.enable(ui.fitButton, "" if parameters.exam else _("Open or pick an exam first."))
         ui.fitSummary.text = nicedwi.summary(parameters.adc) if fitted else ""
         self.kindButtons[parameters.kind].checked = True
-        for control in (*self.kindButtons.values(), ui.bcSlider, ui.angleSlider, ui.viewsButton, ui.whiteEdit, ui.fixWindowBox, ui.thresholdSlider, ui.segmentButton):
+        for control in (
+            *self.kindButtons.values(),
+            ui.bcSlider,
+            ui.angleSlider,
+            ui.viewsButton,
+            ui.whiteEdit,
+            ui.fixWindowBox,
+            ui.thresholdSlider,
+            ui.segmentButton,
+        ):
             forms.enable(control, noFit)
-        forms.enable(ui.acSlider, noFit or ("" if parameters.kind == "niceDWI" else _("Only niceDWI uses a_c.")))
+        forms.enable(
+            ui.acSlider, noFit or ("" if parameters.kind == "niceDWI" else _("Only niceDWI uses a_c."))
+        )
         if not ui.whiteEdit.modified:
             ui.whiteEdit.text = f"{volumes.window(image)[1]:.4g}" if image else ""
         ui.thresholdValue.text = f"≥ {self.logic.getThreshold():g}" if fitted and image else ""
@@ -363,9 +393,14 @@ class NiceDWIWidget(Panel):
     def optimise(self) -> None:
         target, reference = self.ui.targetSelector, self.ui.referenceSelector
         surface = self.logic.optimiseContrast(
-            target.currentNode(), target.currentSegmentID(), reference.currentSegmentID(), reference.currentNode()
+            target.currentNode(),
+            target.currentSegmentID(),
+            reference.currentSegmentID(),
+            reference.currentNode(),
         )
-        self.job.say(_("The CNR is best, {2:.3g}, at a_c = {0:g} and b_c = {1:g} s/mm².").format(*surface.best))
+        self.job.say(
+            _("The CNR is best, {2:.3g}, at a_c = {0:g} and b_c = {1:g} s/mm².").format(*surface.best)
+        )
 
 
 class NiceDWITest(ScriptedLoadableModuleTest):

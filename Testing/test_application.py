@@ -25,8 +25,20 @@ def lend_pytest(folder):
 def test_the_module_tests_pass_in_the_application(tmp_path, capsys):
     lend_pytest(tmp_path)
     results = tmp_path / "results.xml"
-    arguments = [str(slicer_process.ROOT / "Testing" / "modules"), f"--junitxml={results}", "-q", "--capture=sys"]
-    arguments += ["-p", "no:faulthandler", "-p", "no:cacheprovider", "-k", os.environ.get("ONCOMRI_SLICER_TESTS", "")]
+    arguments = [
+        str(slicer_process.ROOT / "Testing" / "modules"),
+        f"--junitxml={results}",
+        "-q",
+        "--capture=sys",
+    ]
+    arguments += [
+        "-p",
+        "no:faulthandler",
+        "-p",
+        "no:cacheprovider",
+        "-k",
+        os.environ.get("ONCOMRI_SLICER_TESTS", ""),
+    ]
     run = slicer_process.run_script(
         slicer_process.ROOT / "Testing" / "support" / "pytest_in_slicer.py",
         ONCOMRI_PYTEST_FOLDER=str(tmp_path),

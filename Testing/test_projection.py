@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from support.exams import random_grid
 
-from oncomri.projection import Projection, bounding_box
+from oncomri.grids import bounding_box
+from oncomri.projection import Projection
 
 AXIAL = np.diag([-2.0, -2.0, 5.0, 1.0])
 

@@ -75,7 +75,7 @@ def for_each(
             failed.set()
             raise
 
-    # Once it has freed a block this large, glibc keeps scratch memory instead of faulting it in for each item.
+    # Having freed a block this large, glibc keeps scratch memory instead of faulting it in for each item.
     np.empty(31 << 20, np.uint8)
     helper_count = min(thread_count(threads), len(items)) - 1
     with ThreadPoolExecutor(max(helper_count, 1), "oncomri") as pool:

@@ -6,32 +6,26 @@ import math
 import numpy as np
 
 from oncomri.blocks import for_each, slabs
+from oncomri.grids import Box, cropped_grid
 
 # Threads gain only if each numpy call covers at least this many voxels.
 _VOXELS_PER_CALL = 65_536
 _MIN_SLAB_VOXELS = 1 << 20
 
 
-def bounding_box(mask: np.ndarray) -> tuple[slice, ...]:
-    """The slices that hold all of `mask`, or the whole grid if it is empty."""
-    filled = (mask.any(axis=tuple(set(range(mask.ndim)) - {axis})) for axis in range(mask.ndim))
-    return tuple(slice(int(line.argmax()), len(line) - int(line[::-1].argmax())) for line in filled)
-
-
 class Projection:
     """The view of a grid from the front at 0°, from the patient's left at 90°, and from behind at 180°.
 
-    It turns about the grid axis nearest to head–foot, so nothing is interpolated: each row of voxels is shifted
-    by a whole number of pixels (a shear), and every voxel reaches exactly one pixel. Images are
+    It turns about the grid axis nearest to head–foot, so nothing is interpolated: each row of voxels is
+    shifted by a whole number of pixels (a shear), and every voxel reaches exactly one pixel. Images are
     (rows, columns), from the feet up and from the viewer's left, for volumes with no negative value or NaN.
     """
 
-    def __init__(self, box: tuple[slice, ...], ijk_to_ras: np.ndarray, degrees: float = 0.0) -> None:
+    def __init__(self, box: Box, ijk_to_ras: np.ndarray, degrees: float = 0.0) -> None:
         """`box` is the part of the (k, j, i) grid to project, as from `bounding_box`."""
         self._box = box
         shape = [span.stop - span.start for span in box]
-        ijk_to_ras = ijk_to_ras.copy()
-        ijk_to_ras[:3, 3] += ijk_to_ras[:3, :3] @ [span.start for span in box[::-1]]
+        ijk_to_ras = cropped_grid(ijk_to_ras, box)
         steps = ijk_to_ras[:3, 2::-1].T
         units = steps / np.linalg.norm(steps, axis=1, keepdims=True)
         up, front, side = max(
@@ -94,7 +88,7 @@ class Projection:
         return image
 
     def hot_spot(self, volume: np.ndarray, ras: np.ndarray, reach: int = 1) -> np.ndarray | None:
-        """The RAS position of the brightest voxel behind a point of the image, give or take `reach` pixels."""
+        """The RAS position of the brightest voxel behind a point of the image, within `reach` pixels."""
         column, row = np.rint(np.linalg.solve(self.pixel_to_ras, [*ras, 1])[:2]).astype(int)
         if not 0 <= row < self.shape[0]:
             return None

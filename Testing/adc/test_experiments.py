@@ -81,5 +81,5 @@ def test_thresholding_the_phantom_recovers_its_lesions_volume_and_adc():
     result = adc.burden(fit, lesion)
     assert result.volume_ml == pytest.approx(lesion.sum() * phantom.dwi.spacing.prod() / 1000)
     assert result.median_adc == pytest.approx(0.75e-3, rel=0.01)
-    assert (fit.nice_dwi() >= adc.suggest_threshold(fit, "niceDWI", 20_000, 900))[lesion].all()
+    assert (fit.nice_dwi() >= fit.white_level("niceDWI", 20_000, 900) / 2)[lesion].all()
     assert adc.burden(fit, np.zeros_like(lesion)).volume_ml == 0

@@ -1,1 +1,1 @@
-"""Runs the real module files outside Slicer: real MRML from slicer-core, and real Qt under PythonQt's rules."""
+"""Runs the real module files outside Slicer: MRML from slicer-core, and Qt under PythonQt's rules."""

@@ -10,7 +10,6 @@ from pathlib import Path
 
 import slicer
 import vtk
-
 from host import binding, pythonqt, scripted, widgets
 
 _LOGICS = ("Volumes", "Segmentations", "Sequences", "Tables", "Plots")
@@ -27,7 +26,9 @@ class _Log(logging.Handler):
         binding.QtCore.qInstallMessageHandler(lambda _kind, _context, text: self._entries.append(text))
         window = vtk.vtkOutputWindow.GetInstance()
         for event in ("ErrorEvent", "WarningEvent"):
-            window.AddObserver(event, vtk.calldata_type(vtk.VTK_STRING)(lambda *call: self._entries.append(call[2])))
+            window.AddObserver(
+                event, vtk.calldata_type(vtk.VTK_STRING)(lambda *call: self._entries.append(call[2]))
+            )
 
     def emit(self, record):
         self._entries.append(record.getMessage())
@@ -58,7 +59,10 @@ class _Application:
         self._logic = slicer.vtkSlicerApplicationLogic()
         self._logic.SetMRMLScene(slicer.mrmlScene)
         self._logic.SetTemporaryPath(self._temporary.name)
-        self._parts = [getattr(slicer, f"vtkSlicer{name}{'Module' * (name == 'Segmentations')}Logic")() for name in _LOGICS]
+        self._parts = [
+            getattr(slicer, f"vtkSlicer{name}{'Module' * (name == 'Segmentations')}Logic")()
+            for name in _LOGICS
+        ]
         self._parts.append(slicer.vtkMRMLColorLogic())
         for logic in self._parts:
             logic.SetMRMLApplicationLogic(self._logic)

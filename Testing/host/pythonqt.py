@@ -5,7 +5,6 @@ import inspect
 import types
 
 import numpy as np
-
 from host.binding import MODULES, QtCore, Signal
 
 _ABSENT = {"QTest", "Signal", "Slot", "Property", "pyqtSignal", "pyqtSlot"}
@@ -37,7 +36,9 @@ def unwrap(value):
         return value._real
     if isinstance(value, list | tuple):
         return [unwrap(item) for item in value]
-    if isinstance(value, np.ndarray | np.generic | range | types.GeneratorType) and not isinstance(value, float):
+    if isinstance(value, np.ndarray | np.generic | range | types.GeneratorType) and not isinstance(
+        value, float
+    ):
         raise ValueError(f"PythonQt cannot convert a {type(value).__name__}")
     return value
 
@@ -102,9 +103,16 @@ class Instance:
 
     def connect(self, signature, slot):
         real, (name, _, parameters) = self._real, signature[:-1].partition("(")
-        if signature not in getattr(real, "SIGNATURES", ()) and real.metaObject().indexOfSignal(signature) < 0:
+        if (
+            signature not in getattr(real, "SIGNATURES", ())
+            and real.metaObject().indexOfSignal(signature) < 0
+        ):
             raise AttributeError(f"{self.className()} has no signal {signature}")
-        if real.parent() is None and not real.isWidgetType() and real is not QtCore.QCoreApplication.instance():
+        if (
+            real.parent() is None
+            and not real.isWidgetType()
+            and real is not QtCore.QCoreApplication.instance()
+        ):
             raise RuntimeError("A connected QObject without a parent crashes Slicer at exit")
         count = len(parameters.split(",")) if parameters else 0
         getattr(real, name).connect(lambda *given: slot(*map(wrap, given[:count][: _accepted(slot)])))

@@ -1,14 +1,15 @@
 """Stand-ins for the CTK and Slicer widgets that the forms use, with only members that the real ones have."""
 
 import slicer
-
 from host.binding import Property, QtWidgets, Signal
 
 
 def stored(kind, default):
     """A Qt property that only keeps its value."""
     key = object()
-    return Property(kind, lambda self: vars(self).get(key, default), lambda self, v: vars(self).update({key: v}))
+    return Property(
+        kind, lambda self: vars(self).get(key, default), lambda self, v: vars(self).update({key: v})
+    )
 
 
 class StandIn(QtWidgets.QWidget):
@@ -46,7 +47,9 @@ class ctkSliderWidget(StandIn):
             self.valueChanged.emit(value)
 
     def _set_step(self, step):
-        assert step <= self.maximum - self.minimum, "CTK ignores a step that is set before a wide enough range"
+        assert step <= self.maximum - self.minimum, (
+            "CTK ignores a step that is set before a wide enough range"
+        )
 
     value = Property(float, lambda self: self._value, _set)
     singleStep = Property(float, lambda _: 1.0, _set_step)
@@ -107,4 +110,11 @@ class qMRMLTableView(QtWidgets.QTableView):
         self._node = node
 
 
-ALL = (qMRMLWidget, ctkCollapsibleButton, ctkSliderWidget, qMRMLNodeComboBox, qMRMLSegmentSelectorWidget, qMRMLTableView)
+ALL = (
+    qMRMLWidget,
+    ctkCollapsibleButton,
+    ctkSliderWidget,
+    qMRMLNodeComboBox,
+    qMRMLSegmentSelectorWidget,
+    qMRMLTableView,
+)

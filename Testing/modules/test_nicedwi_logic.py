@@ -1,9 +1,9 @@
-import NiceDWI
 import numpy as np
 import pytest
 import slicer
 from support import panels
 
+import NiceDWI
 from oncomri import InputError, adc, phantoms
 from oncomri.scene import frames, nodes, volumes
 
@@ -28,7 +28,9 @@ def test_the_modules_self_test():
 
 def test_a_fit_gives_named_maps_with_units_and_windows_beside_the_exam(logic):
     hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
-    folder = hierarchy.GetItemParent(hierarchy.GetItemByDataNode(frames.shown_as(logic.getParameterNode().exam)))
+    folder = hierarchy.GetItemParent(
+        hierarchy.GetItemByDataNode(frames.shown_as(logic.getParameterNode().exam))
+    )
     assert hierarchy.GetItemName(folder) == "Body"
     expected = {"ADC": FIT.adc, "ADC uncertainty": FIT.sigma, "S0": FIT.s0, "niceDWI": FIT.nice_dwi()}
     for name, values in expected.items():
@@ -103,7 +105,9 @@ def test_a_new_threshold_replaces_the_last_unless_that_was_edited(logic):
     logic.segmentDisease(0.3)
     held = logic.segmentDisease(0.2).GetSegmentation()
     assert held.GetNumberOfSegments() == 1
-    panels.paint(logic.getResult().segmentation, held.GetNthSegmentID(0), PHANTOM.region("lesion"), FIT.ijk_to_ras)
+    panels.paint(
+        logic.getResult().segmentation, held.GetNthSegmentID(0), PHANTOM.region("lesion"), FIT.ijk_to_ras
+    )
     logic.segmentDisease(0.1)
     voxels = panels.table_columns(logic.measure())["Voxels"]
     assert voxels == [PHANTOM.region("lesion").sum(), *[(FIT.nice_dwi() >= 0.1).sum()] * 2]

@@ -8,7 +8,8 @@ from support import panels
 from support.panels import click, message, settle
 
 from oncomri import adc, io, phantoms
-from oncomri.projection import Projection, bounding_box
+from oncomri.grids import bounding_box
+from oncomri.projection import Projection
 from oncomri.scene import nodes, volumes
 
 PHANTOM = phantoms.whole_body((40, 40, 48))
@@ -100,7 +101,9 @@ def test_the_angle_slider_turns_the_mip(fitted):
     fitted.ui.angleSlider.value = 90
     settle()
     turned = volumes.array(fitted.logic.getResult().mip_node)[0]
-    np.testing.assert_array_equal(turned, Projection(bounding_box(FIT.tissue), FIT.ijk_to_ras, 90).project(FIT.nice_dwi()))
+    np.testing.assert_array_equal(
+        turned, Projection(bounding_box(FIT.tissue), FIT.ijk_to_ras, 90).project(FIT.nice_dwi())
+    )
 
 
 def test_the_panel_follows_the_console(fitted):
@@ -205,7 +208,9 @@ def test_single_volumes_are_joined_and_asked_for_their_bvalues(panel):
     qt.QApplication.clipboard().setText("50;900")
     click(panel, picker.pasteButton)
     click(panel, picker.applyButton)
-    assert np.median(panel.logic.getResult().fit.adc[PHANTOM.region("lesion")]) == pytest.approx(7.5e-4, rel=0.03)
+    assert np.median(panel.logic.getResult().fit.adc[PHANTOM.region("lesion")]) == pytest.approx(
+        7.5e-4, rel=0.03
+    )
 
 
 def test_picking_another_exam_shows_its_own_result(fitted):
@@ -225,7 +230,12 @@ def test_the_table_follows_the_segment(fitted):
     threshold = float(fitted.ui.thresholdValue.text.split()[-1])
     assert threshold == pytest.approx(0.8 * float(fitted.ui.whiteEdit.text), rel=0.01)
     assert panels.table_columns(table)["Voxels"] == [(FIT.nice_dwi() >= threshold).sum()]
-    panels.paint(segmentation, segmentation.GetSegmentation().GetNthSegmentID(0), PHANTOM.region("lesion"), FIT.ijk_to_ras)
+    panels.paint(
+        segmentation,
+        segmentation.GetSegmentation().GetNthSegmentID(0),
+        PHANTOM.region("lesion"),
+        FIT.ijk_to_ras,
+    )
     settle()
     assert panels.table_columns(table)["Voxels"] == [PHANTOM.region("lesion").sum()]
 

@@ -7,9 +7,9 @@ import types
 import numpy as np
 import qt
 import slicer
+from support.slicer_process import IN_SLICER
 
 from oncomri.scene import volumes
-from support.slicer_process import IN_SLICER
 
 # What Slicer and Qt log by themselves, whatever the extension does.
 NOT_OURS = re.compile(r"propagateSizeHints|fonts?\b", re.IGNORECASE)
@@ -17,7 +17,9 @@ NOT_OURS = re.compile(r"propagateSizeHints|fonts?\b", re.IGNORECASE)
 
 def problems_logged(first):
     log = slicer.app.errorLogModel()
-    rows = [row for row in range(first, log.logEntryCount()) if log.logEntryData(row, 2) not in ("Debug", "Info")]
+    rows = [
+        row for row in range(first, log.logEntryCount()) if log.logEntryData(row, 2) not in ("Debug", "Info")
+    ]
     return [text for text in map(log.logEntryDescription, rows) if not NOT_OURS.search(text)]
 
 
@@ -50,7 +52,9 @@ def message(panel):
 
 def answer_file_dialogs(monkeypatch, path):
     names = ("getExistingDirectory", "getOpenFileName", "getSaveFileName")
-    monkeypatch.setattr(qt, "QFileDialog", types.SimpleNamespace(**dict.fromkeys(names, lambda *_: str(path))))
+    monkeypatch.setattr(
+        qt, "QFileDialog", types.SimpleNamespace(**dict.fromkeys(names, lambda *_: str(path)))
+    )
 
 
 def save_and_reopen(folder):

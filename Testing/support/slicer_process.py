@@ -22,5 +22,11 @@ def run_script(script, timeout=3600, **variables):
     ours = ("PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV", "QT_QPA_PLATFORM", "PYTEST_CURRENT_TEST")
     environment = {name: value for name, value in os.environ.items() if name not in ours} | variables
     return subprocess.run(
-        command, env=environment, timeout=timeout, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8", errors="replace"
+        command,
+        env=environment,
+        timeout=timeout,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+        errors="replace",
     )

@@ -3,7 +3,7 @@
 Blackledge et al., Front. Oncol. 10:704 (2020). docs/nicedwi.md lists the departures from that paper.
 """
 
-from oncomri.adc.burden import Burden, above_threshold, burden, burden_table, suggest_threshold
+from oncomri.adc.burden import Burden, above_threshold, burden, burden_table
 from oncomri.adc.cnr import CNRSurface, cnr_from_one_scan, cnr_from_two_scans
 from oncomri.adc.experiments import BoxSweep, MonteCarlo, box_sweep, monte_carlo
 from oncomri.adc.fitting import DEFAULT_BOX_MM, METHODS, fit
@@ -35,6 +35,5 @@ __all__ = [
     "cnr_from_two_scans",
     "fit",
     "monte_carlo",
-    "suggest_threshold",
     "trace_average",
 ]

@@ -58,10 +58,7 @@ def above_threshold(image: np.ndarray, threshold: float) -> np.ndarray:
         raise InputError(f"The threshold must be above 0, which is the background, not {threshold:g}.")
     mask = image >= threshold
     if not mask.any():
-        raise InputError(f"No voxel reaches the threshold {threshold:.4g}; the brightest is {image.max():.4g}.")
+        raise InputError(
+            f"No voxel reaches the threshold {threshold:.4g}; the brightest is {image.max():.4g}."
+        )
     return mask
-
-
-def suggest_threshold(fit: ADCFit, kind: str, a_c: float, b_c: float) -> float:
-    """A starting point for the reader to edit from: half of the brightest tissue."""
-    return fit.white_level(kind, a_c, b_c) / 2

@@ -24,8 +24,8 @@ MONTE_CARLO_METHODS = ("DWLS", "IWLS", "IWLS on averages")
 class MonteCarlo:
     """Each statistic has the axes (method, snr, adc).
 
-    `adc_bias` is in mm²/s. `sigma_ratio` is the mean σ̂ over the true scatter of the ADCs, and `variance_ratio`
-    is the variance of σ̂ that theory predicts over the one observed: both should be 1.
+    `adc_bias` is in mm²/s. `sigma_ratio` is the mean σ̂ over the true scatter of the ADCs, and
+    `variance_ratio` is the variance of σ̂ that theory predicts over the one observed: both should be 1.
     """
 
     methods: tuple[str, ...]
@@ -78,7 +78,7 @@ def monte_carlo(
         for index, (series, method) in enumerate(runs):
             result = fit(series, method, threads=1)
             sigma_variance = np.nanvar(result.sigma, dtype=float)
-            statistics[(slice(None), index, *cell)] = (
+            statistics[:, index, cell[0], cell[1]] = (
                 np.nanmean(result.adc, dtype=float) - true_adc,
                 np.nanmean(result.sigma, dtype=float) / np.nanstd(result.adc, dtype=float),
                 sigma_variance,

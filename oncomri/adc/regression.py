@@ -137,8 +137,8 @@ def _s0(shells: Shells, logs: LogSignal, intercept: np.ndarray, decay: np.ndarra
 def iterative(shells: Shells, block: np.ndarray, unweighted: bool = False) -> Line:
     """IWLS: each image weighs its averages × its squared fitted signal.
 
-    With `unweighted`, the line is the ordinary one. Its noise still comes from the weighted residuals, and its
-    leverage allows for the noise of ln S growing as the signal falls.
+    With `unweighted`, the line is the ordinary one. Its noise still comes from the weighted residuals, and
+    its leverage allows for the noise of ln S growing as the signal falls.
     """
     logs = shells.summarise(block)
     y = logs.mean - logs.mean[0]

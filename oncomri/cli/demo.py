@@ -1,6 +1,7 @@
 """`oncomri demo`"""
 
 from pathlib import Path
+from typing import Any
 
 import click
 import numpy as np
@@ -33,14 +34,18 @@ def _nicedwi(out: Path) -> None:
         boxes = np.array([1, 2, 3, 5, 7, 10, 15, 25]) * phantom.dwi.spacing[-1]
         sweep = adc.box_sweep(phantom.dwi, boxes, masks["lesion"], progress=stage(progress, 0, 0.6))
         simulation = adc.monte_carlo(samples=4000, progress=stage(progress, 0.6, 1))
-    truth = {
+    truth: dict[str, list[Any]] = {
         "Tissue": list(masks),
         "True ADC (mm²/s)": [float(phantom.adc[mask].mean()) for mask in masks.values()],
         "Median ADC (mm²/s)": [float(np.nanmedian(fit.adc[mask])) for mask in masks.values()],
-        "SD of error / σ_ADC": [float(np.nanstd(((fit.adc - phantom.adc) / fit.sigma)[m])) for m in masks.values()],
+        "SD of error / σ_ADC": [
+            float(np.nanstd(((fit.adc - phantom.adc) / fit.sigma)[m])) for m in masks.values()
+        ],
     }
     more = [
-        Section("Against the truth", ["With 25 degrees of freedom, the last column should be 1.03."], table=truth),
+        Section(
+            "Against the truth", ["With 25 degrees of freedom, the last column should be 1.03."], table=truth
+        ),
         cnr_section(surface, "Between the lesions and muscle, with the noise from two scans."),
         Section("Width of the SIWLS box", figures=sweep.plots()),
         Section("Monte Carlo of bias and variance", figures=simulation.plots()),

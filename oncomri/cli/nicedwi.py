@@ -27,11 +27,16 @@ from oncomri.series import DWISeries
 @click.option("--use-b", type=shared.NUMBERS, help="Fit only these b-values: 400,800.")
 @click.option("--averages", type=shared.NUMBERS, help="The number of averages of each image.")
 @click.option("--trace", is_flag=True, help="Average to one trace image per b-value first.")
-@click.option("--box-mm", type=float, default=adc.DEFAULT_BOX_MM, help="Width over which SIWLS pools the noise.")
+@click.option(
+    "--box-mm", type=float, default=adc.DEFAULT_BOX_MM, help="Width over which SIWLS pools the noise."
+)
 @click.option("--box-3d", is_flag=True, help="Pool across slices too.")
 @shared.segments_option
 @click.option(
-    "--best-contrast", nargs=2, metavar="NAME NAME", help="Take the a_c and b_c that best tell two segments apart."
+    "--best-contrast",
+    nargs=2,
+    metavar="NAME NAME",
+    help="Take the a_c and b_c that best tell two segments apart.",
 )
 @click.option("--threshold", type=float, help="Segment the voxels whose niceDWI is at least this.")
 @shared.format_option
@@ -71,7 +76,16 @@ def nicedwi(
         if name not in masks:
             raise InputError(f"There is no segment '{name}'. --segments holds: {', '.join(masks) or 'none'}.")
     with shared.step("Fitting") as progress:
-        fit = adc.fit(dwi, method, bvalues=use_b, trace=trace, box_mm=box_mm, box_3d=box_3d, threads=threads, progress=progress)
+        fit = adc.fit(
+            dwi,
+            method,
+            bvalues=use_b,
+            trace=trace,
+            box_mm=box_mm,
+            box_3d=box_3d,
+            threads=threads,
+            progress=progress,
+        )
     more = []
     if best_contrast:
         surface = adc.cnr_from_one_scan(fit, masks[best_contrast[0]], masks[best_contrast[1]])
@@ -93,7 +107,9 @@ def write(
     with_report: bool = True,
     threads: int | None = None,
 ) -> None:
-    maps = fit.maps() | {adc.IMAGES[kind]: fit.image(kind, a_c, b_c, threads=threads) for kind in adc.IMAGE_KINDS}
+    maps = fit.maps() | {
+        adc.IMAGES[kind]: fit.image(kind, a_c, b_c, threads=threads) for kind in adc.IMAGE_KINDS
+    }
     segments = list(masks.items())
     if threshold is not None:
         disease = adc.above_threshold(maps[adc.IMAGES["niceDWI"]], threshold)

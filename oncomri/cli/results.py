@@ -33,7 +33,9 @@ def write_results(
 ) -> None:
     if file_format == "dicom" and not exam.source.dicom_files:
         raise InputError("DICOM maps need a DICOM exam, whose study they join. Choose another --format.")
-    names = {quantity: quantity.key + ("" if file_format == "dicom" else f".{file_format}") for quantity in maps}
+    names = {
+        quantity: quantity.key + ("" if file_format == "dicom" else f".{file_format}") for quantity in maps
+    }
     record = {
         "format": RECORD_FORMAT,
         "oncomri": __version__,
@@ -41,7 +43,9 @@ def write_results(
         "settings": settings,
         "notes": exam.source.notes,
         "maps": {name: {"quantity": q.name, "unit": q.unit} for q, name in names.items()},
-        "segments": {name: [_json_value(value) for value in column] for name, column in (table or {}).items()},
+        "segments": {
+            name: [_json_value(value) for value in column] for name, column in (table or {}).items()
+        },
     }
     with io.staged_folder(out) as staging:
 
@@ -50,7 +54,9 @@ def write_results(
             if file_format == "dicom":
                 description = f"{quantity.name} ({settings['method']})"
                 files = exam.source.dicom_files
-                io.export_dicom(values, exam.ijk_to_ras, files, path, description=description, unit=quantity.unit)
+                io.export_dicom(
+                    values, exam.ijk_to_ras, files, path, description=description, unit=quantity.unit
+                )
             else:
                 fields = {"quantity": quantity.name, "unit": quantity.ucum, "method": settings["method"]}
                 io.write_map(path, values, exam.ijk_to_ras, fields=fields)

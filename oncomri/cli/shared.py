@@ -24,16 +24,24 @@ PATH = click.Path(path_type=Path)
 
 exam_argument = click.argument("path", metavar="INPUT", type=PATH)
 out_option = click.option("--out", type=PATH, required=True, metavar="DIR", help="Folder for the results.")
-exam_option = click.option("--exam", type=int, help="Which exam of several to read, as `oncomri info` lists them.")
+exam_option = click.option(
+    "--exam", type=int, help="Which exam of several to read, as `oncomri info` lists them."
+)
 bvalues_option = click.option(
     "--bvalues", type=NUMBERS, help="One b-value per image, in s/mm², in place of the file's: 50,400,800."
 )
 segments_option = click.option("--segments", type=PATH, help="A label map or .seg.nrrd, on any grid.")
 format_option = click.option(
-    "--format", "file_format", type=click.Choice(["nrrd", "nii", "nii.gz", "dicom"]), default="nrrd", help="Format of the maps."
+    "--format",
+    "file_format",
+    type=click.Choice(["nrrd", "nii", "nii.gz", "dicom"]),
+    default="nrrd",
+    help="Format of the maps.",
 )
 report_option = click.option("--report/--no-report", "with_report", default=True, help="Write report.html.")
-threads_option = click.option("--threads", type=click.IntRange(1), help="Threads to use.  [default: the cores]")
+threads_option = click.option(
+    "--threads", type=click.IntRange(1), help="Threads to use.  [default: the cores]"
+)
 
 
 @contextmanager

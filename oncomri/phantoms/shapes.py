@@ -6,7 +6,7 @@ import numpy as np
 
 
 class Canvas:
-    """An axial volume of labels, centred on the origin and stored as scanners do: i to the left, j to the back."""
+    """An axial volume of labels around the origin, stored as scanners do: i to the left, j to the back."""
 
     def __init__(self, shape: Sequence[int], extent_mm: Sequence[float]) -> None:
         """`shape` is (k, j, i); `extent_mm` is along (R, A, S)."""
@@ -21,7 +21,7 @@ class Canvas:
     def paint(
         self, label: int, centre: Sequence[float], radii: Sequence[float], length_power: int = 2
     ) -> None:
-        """An ellipsoid, in RAS mm. A higher `length_power` squares off its ends along S, towards a cylinder."""
+        """An ellipsoid, in RAS mm. A higher `length_power` squares off its ends along S."""
         offsets = [(axis - at) / radius for axis, at, radius in zip(self._axes, centre, radii, strict=True)]
         near = [np.flatnonzero(np.abs(offset) <= 1) for offset in offsets]
         r, a, s = (offset[indices] for offset, indices in zip(offsets, near, strict=True))

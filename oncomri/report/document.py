@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from oncomri.grids import bounding_box
 from oncomri.plots import Plot
-from oncomri.projection import Projection, bounding_box
+from oncomri.projection import Projection
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +50,7 @@ def slice_picture(
 ) -> Picture:
     """Acquired slice `index`, turned and mirrored as radiologists read it."""
     steps = [ijk_to_ras[:3, 1], ijk_to_ras[:3, 0]]
-    normal_axis = np.abs(np.cross(*steps)).argmax()
+    normal_axis = np.abs(np.cross(steps[0], steps[1])).argmax()
     # RAS directions of the viewer's up and right, for sagittal, coronal and axial slices.
     up, right = np.array([[[0, 0, 1], [0, -1, 0]], [[0, 0, 1], [-1, 0, 0]], [[0, 1, 0], [-1, 0, 0]]])[
         normal_axis
@@ -59,7 +60,9 @@ def slice_picture(
     rows, columns = steps[order[0]], steps[order[1]]
 
     def turned(volume: np.ndarray) -> np.ndarray:
-        return volume[index].transpose(order)[:: 1 if rows @ up > 0 else -1, :: 1 if columns @ right > 0 else -1]
+        return volume[index].transpose(order)[
+            :: 1 if rows @ up > 0 else -1, :: 1 if columns @ right > 0 else -1
+        ]
 
     aspect = float(np.linalg.norm(rows) / np.linalg.norm(columns))
     drawn = None if outline is None else turned(outline)

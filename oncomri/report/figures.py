@@ -17,7 +17,9 @@ def png(item: Picture | Plot) -> bytes:
     with matplotlib.rc_context({"font.size": 9, "axes.titlesize": 10}):
         tall = isinstance(item, Picture) and item.pixels.shape[0] * item.aspect > 1.5 * item.pixels.shape[1]
         figure = Figure((_SIZE_INCHES[0], _SIZE_INCHES[1] * (1.7 if tall else 1)), _DPI)
-        axes = figure.add_axes((0.07, 0.06, 0.82, 0.85) if isinstance(item, Picture) else (0.17, 0.14, 0.78, 0.76))
+        axes = figure.add_axes(
+            (0.07, 0.06, 0.82, 0.85) if isinstance(item, Picture) else (0.17, 0.14, 0.78, 0.76)
+        )
         # Segment names end up in titles and legends, and a dollar sign in one is not mathematics.
         axes.set_title(item.title, parse_math=False)
         if isinstance(item, Picture):
@@ -57,7 +59,9 @@ def _draw_lines(axes: Axes, plot: Lines) -> None:
 def _draw_surface(figure: Figure, axes: Axes, plot: Surface) -> None:
     low, high = plot.diverging or (None, None)
     colours = "RdBu_r" if plot.diverging else "viridis"
-    mesh = axes.pcolormesh(plot.x, plot.y, np.ma.masked_invalid(plot.values), cmap=colours, vmin=low, vmax=high)
+    mesh = axes.pcolormesh(
+        plot.x, plot.y, np.ma.masked_invalid(plot.values), cmap=colours, vmin=low, vmax=high
+    )
     if plot.log_y:
         axes.set(yscale="log", ylim=(plot.y.min(), plot.y.max()))
     figure.colorbar(mesh, ax=axes)

@@ -32,5 +32,6 @@ def _cell(value: Any) -> str:
     if isinstance(value, Integral):
         return f"{value:,}"
     if isinstance(value, Real):
-        return "–" if math.isnan(value) else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+        number = float(value)
+        return "–" if math.isnan(number) else f"{number:,.0f}" if abs(number) >= 1000 else f"{number:.4g}"
     return str(value)

@@ -25,15 +25,21 @@ def report(
     index = int((outline if outline is not None and outline.any() else bright).sum(axis=(1, 2)).argmax())
     grid = fit.ijk_to_ras
 
-    projections = [mip_picture("niceDWI", images["niceDWI"], grid, turn, windows["niceDWI"]) for turn in (0, 90)]
+    projections = [
+        mip_picture("niceDWI", images["niceDWI"], grid, turn, windows["niceDWI"]) for turn in (0, 90)
+    ]
     projections.append(mip_picture("cDWI", images["cDWI"], grid, 0, windows["cDWI"]))
-    slices = [slice_picture(kind, images[kind], grid, index, windows[kind], outline=outline) for kind in images]
+    slices = [
+        slice_picture(kind, images[kind], grid, index, windows[kind], outline=outline) for kind in images
+    ]
     for quantity, values in fit.maps().items():
         shown = np.where(fit.tissue, values, np.float32(np.nan))
         slices.append(slice_picture(quantity.label, shown, grid, index, quantity.window_for(shown)))
 
     sections = [
-        Section("Maximum intensity projections", [f"a_c = {a_c:g} and b_c = {b_c:g} s/mm²."], figures=projections),
+        Section(
+            "Maximum intensity projections", [f"a_c = {a_c:g} and b_c = {b_c:g} s/mm²."], figures=projections
+        ),
         Section(f"Slice {index + 1} of {len(fit.adc)}", ["Air is drawn black."], figures=slices),
     ]
     if segments:

@@ -31,7 +31,9 @@ def add(exam: DWISeries | DCESeries, name: str = "", in_folder: bool = True) -> 
         record |= {"times": exam.times, "flip_angle": exam.flip_angle, "tr": exam.tr}
         if exam.vfa:
             record |= {"vfa_flip_angles": exam.vfa.flip_angles, "vfa_tr": exam.vfa.tr}
-            vfa = frames.add_sequence(f"{sequence.GetName()} flip angles", exam.vfa.signal, exam.ijk_to_ras, True)
+            vfa = frames.add_sequence(
+                f"{sequence.GetName()} flip angles", exam.vfa.signal, exam.ijk_to_ras, True
+            )
             nodes.own(sequence, "vfa", vfa)
     _update(sequence, record)
     if exam.measured is not None:
@@ -109,8 +111,12 @@ def dce_reader(exam: Node) -> Callable[[], DCESeries]:
     signal, common = _images(exam, known, "times", "frame times")
     vfa = None
     if vfa_node := nodes.owned(exam, "vfa"):
-        vfa = FlipAngleSeries(np.stack(frames.read(vfa_node)[0]), np.array(known["vfa_flip_angles"]), known["vfa_tr"])
-    return lambda: DCESeries(signal(), known["times"], known.get("flip_angle"), known.get("tr"), vfa=vfa, **common)
+        vfa = FlipAngleSeries(
+            np.stack(frames.read(vfa_node)[0]), np.array(known["vfa_flip_angles"]), known["vfa_tr"]
+        )
+    return lambda: DCESeries(
+        signal(), known["times"], known.get("flip_angle"), known.get("tr"), vfa=vfa, **common
+    )
 
 
 def dicom_files(exam: Node) -> tuple[Path, ...]:
@@ -131,7 +137,9 @@ def dicom_files(exam: Node) -> tuple[Path, ...]:
     return tuple(map(Path, filter(None, files)))
 
 
-def _images(exam: Node, known: dict[str, Any], key: str, name: str) -> tuple[Callable[[], np.ndarray], dict[str, Any]]:
+def _images(
+    exam: Node, known: dict[str, Any], key: str, name: str
+) -> tuple[Callable[[], np.ndarray], dict[str, Any]]:
     images, grid = frames.read(exam)
     if key not in known:
         raise MissingValues(
@@ -142,7 +150,9 @@ def _images(exam: Node, known: dict[str, Any], key: str, name: str) -> tuple[Cal
     measured = volumes.array(coverage) > 0 if coverage else None
 
     def signal() -> np.ndarray:
-        stacked = np.empty((len(images), *images[0].shape), np.result_type(*{image.dtype for image in images}))
+        stacked = np.empty(
+            (len(images), *images[0].shape), np.result_type(*{image.dtype for image in images})
+        )
         for_each(lambda n: np.copyto(stacked[n], images[n]), range(len(images)))
         return stacked
 

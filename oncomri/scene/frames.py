@@ -61,7 +61,9 @@ def read_volumes(members: Sequence[Node], whole: str) -> tuple[list[np.ndarray],
             to_first @ volumes.ijk_to_ras(member), grid, atol=_SAME_GRID
         )
         if image.shape != images[0].shape or not same_place:
-            raise InputError(f"{whole} is not on one grid: image {number} differs from the first. Resample it.")
+            raise InputError(
+                f"{whole} is not on one grid: image {number} differs from the first. Resample it."
+            )
     return images, grid
 
 
@@ -73,7 +75,9 @@ def shown_as(exam: Node) -> Node | None:
     return next(filter(None, (browser.GetProxyNode(exam) for browser in browsers)), None)
 
 
-def add_sequence(name: str, images: Sequence[np.ndarray] | np.ndarray, grid: np.ndarray, hidden: bool = False) -> Node:
+def add_sequence(
+    name: str, images: Sequence[np.ndarray] | np.ndarray, grid: np.ndarray, hidden: bool = False
+) -> Node:
     """A sequence indexed by image number: equal b-values as the index would overwrite each other."""
     sequence = slicer.vtkMRMLSequenceNode()
     sequence.SetName(slicer.mrmlScene.GenerateUniqueName(name))

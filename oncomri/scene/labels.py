@@ -4,10 +4,10 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
+import slicer
 import vtk
 from vtk.util import numpy_support
 
-import slicer
 from oncomri import io
 from oncomri.scene.nodes import Node
 
@@ -32,4 +32,7 @@ def _gradients(exam: Node) -> dict[str, Any]:
     exam.GetMeasurementFrameMatrix(frame)
     gradients = numpy_support.vtk_to_numpy(exam.GetDiffusionGradients())
     directions = gradients @ slicer.util.arrayFromVTKMatrix(frame)[:3, :3].T
-    return {"bvalues": io.gradient_bvalues(bvalues.max(), np.sqrt(bvalues / bvalues.max())[:, None]).tolist(), "directions": directions.tolist()}
+    return {
+        "bvalues": io.rounded_bvalues(bvalues).tolist(),
+        "directions": directions.tolist(),
+    }

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
@@ -40,7 +41,9 @@ class ModuleLogic(ScriptedLoadableModuleLogic):
 
     def reportTask(self, path: str | Path) -> Task[Path]:
         if missing := report.missing_packages():
-            raise InputError(f"Reports need more packages. Run slicer.util.pip_install('{' '.join(missing)}').")
+            raise InputError(
+                f"Reports need more packages. Run slicer.util.pip_install('{' '.join(missing)}')."
+            )
         from oncomri.report import html
 
         content = self._reportContent()
@@ -85,7 +88,7 @@ class DiffusionLogic(ModuleLogic):
     ) -> Task[Node]:
         def read(progress: Progress | None) -> DWISeries:
             dwi = io.read_dwi(path, exam=exam, bvalues=bValues, progress=progress)
-            return dwi if averages is None else replace(dwi, averages=averages)
+            return dwi if averages is None else replace(dwi, averages=np.asarray(averages))
 
         return Task(read, self.addExam)
 

@@ -12,7 +12,7 @@ import slicer
 from oncomri import adc
 from oncomri.adc.result import ADC, S0, SIGMA
 from oncomri.errors import InputError
-from oncomri.projection import bounding_box
+from oncomri.grids import bounding_box
 from oncomri.scene import mip, nodes, results, segments, tables, views, volumes
 from oncomri.scene.nodes import Node
 
@@ -50,7 +50,9 @@ def _map_nodes(adc_node: Node | None) -> list[Node]:
 def _version(adc_node: Node) -> list[Any]:
     """Changes whenever the maps do: a new fit, a loaded scene, or an edit from the console."""
     images = [node.GetImageData() for node in _map_nodes(adc_node)]
-    return [image.GetPointData().GetScalars().GetMTime() for image in images] + volumes.ijk_to_ras(adc_node).tolist()
+    return [image.GetPointData().GetScalars().GetMTime() for image in images] + volumes.ijk_to_ras(
+        adc_node
+    ).tolist()
 
 
 class Result:
@@ -79,7 +81,9 @@ class Result:
     def segmentation(self) -> Node | None:
         return nodes.owned(self.adc_node, "segmentation")
 
-    def draw(self, kind: str, a_c: float, b_c: float, degrees: float, keep_window: bool, anew: bool = False) -> None:
+    def draw(
+        self, kind: str, a_c: float, b_c: float, degrees: float, keep_window: bool, anew: bool = False
+    ) -> None:
         """Bring the image and the MIP to these settings, doing only what is out of date."""
         image = self.image_node or self._add_image(kind)
         volumes.follow(image, self.adc_node)
@@ -98,7 +102,11 @@ class Result:
             if not (keep_window and same_kind):
                 for node in (image, projection_node):
                     # Scaling the window keeps any adjustment that the reader made to it.
-                    scaled = np.multiply(volumes.window(node), white / drawn["white"]) if same_kind and not anew else (0, white)
+                    scaled = (
+                        np.multiply(volumes.window(node), white / drawn["white"])
+                        if same_kind and not anew
+                        else (0, white)
+                    )
                     volumes.set_window(node, *scaled)
         key = (image, degrees, _placement(image))
         turned = key != self._mip_key
@@ -119,7 +127,7 @@ class Result:
             volumes.set_window(node, low, high)
 
     def hot_spot(self, ras: np.ndarray) -> tuple[float, ...] | None:
-        return self._mip and self._mip.hot_spot(ras)
+        return self._mip.hot_spot(ras) if self._mip else None
 
     def add_threshold_segment(self, threshold: float) -> str:
         """Segment the image as drawn. It replaces an earlier threshold only if nobody has edited that."""
@@ -143,7 +151,10 @@ class Result:
 
     def masks(self, segmentation: Node | None) -> list[tuple[str, np.ndarray]]:
         names = segments.names(segmentation) if segmentation else {}
-        return [(name, segments.mask(segmentation, segment_id, self.adc_node)) for segment_id, name in names.items()]
+        return [
+            (name, segments.mask(segmentation, segment_id, self.adc_node))
+            for segment_id, name in names.items()
+        ]
 
     def measure(self, segmentation: Node | None) -> Node:
         table = nodes.owned(self.adc_node, "table") or self._add("table", "vtkMRMLTableNode", "tumour burden")
@@ -153,7 +164,9 @@ class Result:
     def _read_fit(self) -> adc.ADCFit:
         maps = [np.ascontiguousarray(volumes.array(node), np.float32) for node in _map_nodes(self.adc_node)]
         if len({values.shape for values in maps}) > 1:
-            raise InputError("The ADC, uncertainty and S0 maps are no longer on one grid. Fit the exam again.")
+            raise InputError(
+                "The ADC, uncertainty and S0 maps are no longer on one grid. Fit the exam again."
+            )
         settings = nodes.read_record(self.adc_node, _FIT)
         return adc.ADCFit(maps[0], maps[1], maps[2], volumes.ijk_to_ras(self.adc_node), **settings)
 

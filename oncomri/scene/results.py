@@ -29,7 +29,7 @@ def describe(node: Node, quantity: Quantity, description: str) -> None:
 def store_maps(
     exam: Node, maps: Mapping[Quantity, np.ndarray], grid: np.ndarray, method: str, tissue: np.ndarray | None
 ) -> list[Node]:
-    """Store maps in place of those that the exam had. They are named after it, and filed and placed with it."""
+    """Store maps in place of those that the exam had: named after it, and filed and placed with it."""
     shown = frames.shown_as(exam)
     stored = []
     for quantity, values in maps.items():

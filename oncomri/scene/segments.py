@@ -5,8 +5,7 @@ import slicer
 import vtk
 
 from oncomri.errors import InputError
-from oncomri.grids import resample_mask
-from oncomri.projection import bounding_box
+from oncomri.grids import bounding_box, resample_mask
 from oncomri.scene import nodes, volumes
 from oncomri.scene.nodes import Node
 

@@ -24,7 +24,11 @@ class OncoMRIDICOMPlugin(DICOMPlugin):
     def examineForImport(self, fileLists: list[list[str]]) -> list[Any]:
         """All series are looked at together, since one exam may span several."""
         modality = self.tags["modality"]
-        series = [files for files in fileLists if files and slicer.dicomDatabase.fileValue(files[0], modality) == "MR"]
+        series = [
+            files
+            for files in fileLists
+            if files and slicer.dicomDatabase.fileValue(files[0], modality) == "MR"
+        ]
         files = [file for files in series for file in files]
         if not files:
             return []

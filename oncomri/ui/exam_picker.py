@@ -28,7 +28,9 @@ class ExamPicker:
         self._request: dict[str, Any] = {}
         self._shown: Any = None
         self._volume_ids: list[str] = []
-        ui.examSelector.nodeTypes = [name for name in frames.EXAM_CLASSES if slicer.mrmlScene.IsNodeClassRegistered(name)]
+        ui.examSelector.nodeTypes = [
+            name for name in frames.EXAM_CLASSES if slicer.mrmlScene.IsNodeClassRegistered(name)
+        ]
         ui.examSelector.setMRMLScene(slicer.mrmlScene)
         self._ask(None)
 
@@ -54,7 +56,10 @@ class ExamPicker:
         self._ask(None)
         self._request = {"path": path, **answers}
         self._panel.job.start(
-            _("Reading"), lambda: self._panel.logic.loadTask(**self._request), self._opened, self._ask_what_is_missing
+            _("Reading"),
+            lambda: self._panel.logic.loadTask(**self._request),
+            self._opened,
+            self._ask_what_is_missing,
         )
 
     def refresh(self, parameters: Any) -> None:
@@ -68,7 +73,9 @@ class ExamPicker:
         self._shown = state
         known = exams.acquisition(exam) if exam else {}
         self._list_bvalues(known.get("bvalues", []), parameters.unusedBValues)
-        self.ui.bValueList.toolTip = "\n".join([_("Untick a b-value (s/mm²) to leave it out."), *known.get("notes", ())])
+        self.ui.bValueList.toolTip = "\n".join(
+            [_("Untick a b-value (s/mm²) to leave it out."), *known.get("notes", ())]
+        )
         forms.enable(self.ui.editButton, "" if exam else _("Open or pick an exam first."))
         if other_exam:
             self._ask(None)
@@ -173,7 +180,9 @@ class ExamPicker:
 
     def _join(self) -> None:
         items = zip(self._volume_ids, _items(self.ui.volumeList), strict=True)
-        self._panel.logic.joinVolumes([node_id for node_id, item in items if item.checkState() == qt.Qt.Checked])
+        self._panel.logic.joinVolumes(
+            [node_id for node_id, item in items if item.checkState() == qt.Qt.Checked]
+        )
 
 
 def _items(listing: forms.Widget) -> list[Any]:

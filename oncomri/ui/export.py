@@ -26,7 +26,9 @@ class ExportBar:
         if maps != self._maps:
             self._maps = maps
             self.ui.mapCombo.clear()
-            self.ui.mapCombo.addItems([name.removeprefix(f"{exam and exam.GetName()} ") for _id, name in maps])
+            self.ui.mapCombo.addItems(
+                [name.removeprefix(f"{exam and exam.GetName()} ") for _id, name in maps]
+            )
         forms.enable(self.ui.reportButton, waiting_for)
         for control in (self.ui.mapCombo, self.ui.dicomButton):
             forms.enable(control, waiting_for or ("" if maps else _("Pick the exam first.")))
@@ -37,15 +39,21 @@ class ExportBar:
             if not slicer.util.confirmOkCancelDisplay(question.format(names=", ".join(missing))):
                 return
             slicer.util.pip_install(missing)
-        path = qt.QFileDialog.getSaveFileName(self.ui.reportButton, _("Save report"), "report.html", "HTML (*.html)")
+        path = qt.QFileDialog.getSaveFileName(
+            self.ui.reportButton, _("Save report"), "report.html", "HTML (*.html)"
+        )
         if path:
             self._panel.job.start(_("Reporting"), lambda: self._panel.logic.reportTask(path), self._wrote)
 
     def _export_dicom(self) -> None:
         node_id = self._maps[self.ui.mapCombo.currentIndex][0]
-        if folder := qt.QFileDialog.getExistingDirectory(self.ui.dicomButton, _("Folder for the DICOM series")):
+        if folder := qt.QFileDialog.getExistingDirectory(
+            self.ui.dicomButton, _("Folder for the DICOM series")
+        ):
             self._panel.job.start(
-                _("Exporting"), lambda: results.export_dicom_task(node_id, folder), lambda files: self._wrote(files[0].parent)
+                _("Exporting"),
+                lambda: results.export_dicom_task(node_id, folder),
+                lambda files: self._wrote(files[0].parent),
             )
 
     def _wrote(self, path: Any) -> None:

@@ -36,7 +36,13 @@ class MipView:
         self.detach()
         widget.sliceView().setBackgroundColor(qt.QColor("white"))
         self._interactor, self._view = interactor, widget.mrmlSliceNode()
-        for event in ("LeftButtonPress", "LeftButtonRelease", "MouseMove", "MouseWheelForward", "MouseWheelBackward"):
+        for event in (
+            "LeftButtonPress",
+            "LeftButtonRelease",
+            "MouseMove",
+            "MouseWheelForward",
+            "MouseWheelBackward",
+        ):
             self._tags[f"{event}Event"] = interactor.AddObserver(f"{event}Event", self._handle, _PRIORITY)
         self._resize_tag = self._view.AddObserver("ModifiedEvent", self._fit_if_resized)
         self._fit_if_resized()

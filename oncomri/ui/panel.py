@@ -59,7 +59,7 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         """Bring the controls that are not bound up to date. Handlers do not fire meanwhile."""
 
     def schedule(self, action: Callable[[], object] | None = None) -> None:
-        """Refresh once pending events are handled. `action` runs first, once however often it is asked for."""
+        """Refresh once pending events are handled. `action` runs first, once however often asked for."""
         if action:
             self._pending[action] = None
         if not self._timer.active:
@@ -98,8 +98,10 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         old, tags = self._watched.get(role, (None, []))
         if node is not old:
             for tag in tags:
-                old.RemoveObserver(tag)  # type: ignore[union-attr]
-            tags = [node.AddObserver(event, lambda *_: self.schedule(then)) for event in events] if node else []
+                old.RemoveObserver(tag)
+            tags = (
+                [node.AddObserver(event, lambda *_: self.schedule(then)) for event in events] if node else []
+            )
             self._watched[role] = (node, tags)
 
     def _on_scene_closing(self, *_: object) -> None:

@@ -18,7 +18,12 @@ def add_sample(name: str, thumbnail: str, load: Callable[[], object]) -> None:
     import SampleData
 
     SampleData.SampleDataLogic.registerCustomSampleDataSource(
-        category="OncoMRI", sampleName=name, uris=[], fileNames=[], thumbnailFileName=thumbnail, customDownloader=lambda _source: load()
+        category="OncoMRI",
+        sampleName=name,
+        uris=[],
+        fileNames=[],
+        thumbnailFileName=thumbnail,
+        customDownloader=lambda _source: load(),
     )
 
 

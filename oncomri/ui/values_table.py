@@ -42,7 +42,9 @@ class ValuesTable:
             return self._whole_column(filled[0], column)
         if len(filled) < len(cells):
             raise InputError(
-                _("Row {row} of '{heading}' is empty.").format(row=cells.index("") + 1, heading=self._headings[column])
+                _("Row {row} of '{heading}' is empty.").format(
+                    row=cells.index("") + 1, heading=self._headings[column]
+                )
             )
         return self._whole_column("\n".join(cells), column)
 
@@ -50,9 +52,9 @@ class ValuesTable:
         values = io.parse_numbers(text, self._headings[column])
         if len(values) != self._table.rowCount:
             raise InputError(
-                _("There are {given} values of '{heading}' for {count} images. Give one for each image.").format(
-                    given=len(values), heading=self._headings[column], count=self._table.rowCount
-                )
+                _(
+                    "There are {given} values of '{heading}' for {count} images. Give one for each image."
+                ).format(given=len(values), heading=self._headings[column], count=self._table.rowCount)
             )
         return values
 

@@ -1,0 +1,8 @@
+import subprocess
+import sys
+
+SUBJECTS = ("reading", "nicedwi", "interfaces")
+
+# A process each, so that none inherits another's memory.
+for subject in sys.argv[1:] or SUBJECTS:
+    subprocess.run([sys.executable, "-m", f"benchmarks.{subject}"], check=True)
