@@ -3,7 +3,7 @@ import threading
 import numpy as np
 import pytest
 
-from oncomri.blocks import for_each, map_voxels
+from oncomri.blocks import for_each, map_voxels, product
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -35,3 +35,10 @@ def test_progress_stays_on_the_calling_thread():
     callers = set()
     for_each(abs, range(1000), threads=4, progress=lambda _: callers.add(threading.current_thread()))
     assert callers == {threading.current_thread()}
+
+
+@pytest.mark.parametrize("sizes", [(3000, 12, 700), (700, 12, 3001), (5, 900, 800), (1, 1, 1), (0, 3, 4)])
+def test_product_equals_matmul(sizes):
+    random = np.random.default_rng(0)
+    left, right = random.random(sizes[:2]), random.random(sizes[1:], np.float32)
+    np.testing.assert_allclose(product(left, right), left @ right, rtol=1e-12)

@@ -20,6 +20,8 @@ Kernel = Callable[[np.ndarray], Sequence[np.ndarray]]
 
 # Beyond this, threads wait on memory and on Python's lock, and each still costs its block's scratch space.
 MAX_DEFAULT_THREADS = 8
+# OpenBLAS starts threads of its own for a product of more multiplications than this.
+_ONE_THREAD_PRODUCT = 500_000
 
 
 def thread_count(threads: int | None) -> int:
@@ -48,6 +50,21 @@ def slabs(shape: Sequence[int], voxels: int = 65_536) -> list[slice]:
 def at_least_two(voxels: np.ndarray) -> np.ndarray:
     """Repeats a lone voxel, whose sums numpy would take in another order and so round differently."""
     return voxels.repeat(2) if len(voxels) == 1 else voxels
+
+
+def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """`left @ right` on the calling thread. BLAS's threads would fight ours, and stall a busy machine."""
+    result = target = np.empty((len(left), right.shape[1]), np.result_type(left, right))
+    if len(left) < right.shape[1]:
+        left, right, target = right.T, left.T, result.T
+    fitting = _ONE_THREAD_PRODUCT // max(right.size, 1)
+    rows = fitting // 16 * 16 or fitting or 1
+    tiles = len(left) // rows
+    whole = tiles * rows
+    stacked = (array[:whole].reshape(tiles, rows, array.shape[1]) for array in (left, target))
+    np.matmul(next(stacked), right, out=next(stacked))
+    np.matmul(left[whole:], right, out=target[whole:])
+    return result
 
 
 def for_each(

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from oncomri.adc.result import MAX_A_C, MAX_B_C, ADCFit
-from oncomri.blocks import spans
+from oncomri.blocks import product, spans
 from oncomri.errors import InputError
 from oncomri.plots import Surface
 from oncomri.series import checked_mask
@@ -66,14 +66,12 @@ def cnr_from_two_scans(
     for region in (target, reference):
         one, two = _voxels([first, second], region)
         # A product of two niceDWI images is the niceDWI image of the summed maps.
-        mean_1, mean_2, square_1, square_2, product = (
+        mean_1, mean_2, square_1, square_2, cross = (
             _mean_image(maps[0], maps[1], a_c, b_c) for maps in (one, two, 2 * one, 2 * two, one + two)
         )
         count = one.shape[1]
         means.append((mean_1 + mean_2) / 2)
-        variances.append(
-            (square_1 + square_2 - 2 * product - (mean_1 - mean_2) ** 2) / 2 * count / (count - 1)
-        )
+        variances.append((square_1 + square_2 - 2 * cross - (mean_1 - mean_2) ** 2) / 2 * count / (count - 1))
     return _surface(a_c, b_c, means, variances)
 
 
@@ -93,8 +91,8 @@ def _voxels(fits: list[ADCFit], region: ArrayLike) -> list[np.ndarray]:
 def _mean_image(adc: np.ndarray, sigma: np.ndarray, a_c: np.ndarray, b_c: np.ndarray) -> np.ndarray:
     """The mean S_nc at every (a_c, b_c). S_nc is a factor in a_c times one in b_c: a matrix product."""
     total = np.zeros((len(a_c), len(b_c)))
-    for span in spans(len(adc), 2048):
-        total += np.exp(np.outer(-a_c, sigma[span])) @ np.exp(np.outer(adc[span], -b_c))
+    for span in spans(len(adc), 512):
+        total += product(np.exp(np.outer(-a_c, sigma[span])), np.exp(np.outer(adc[span], -b_c)))
     return total / len(adc)
 
 

@@ -14,7 +14,7 @@ _SIZE_INCHES, _DPI = (4.4, 3.7), 110
 
 
 def png(item: Picture | Plot) -> bytes:
-    with matplotlib.rc_context({"font.size": 9, "axes.titlesize": 10}):
+    with matplotlib.rc_context({"font.size": 9, "axes.titlesize": 10, "axes.formatter.limits": (-2, 5)}):
         tall = isinstance(item, Picture) and item.pixels.shape[0] * item.aspect > 1.5 * item.pixels.shape[1]
         figure = Figure((_SIZE_INCHES[0], _SIZE_INCHES[1] * (1.7 if tall else 1)), _DPI)
         axes = figure.add_axes(
