@@ -1,8 +1,15 @@
 """Files <-> series and results. pydicom and SimpleITK are loaded only when DICOM is met."""
 
 from oncomri.io.exams import Exam, LeftOut, Survey
-from oncomri.io.formats import write_map
-from oncomri.io.frame_labels import FrameValues, gradient_bvalues, label_values, multivolume_values
+from oncomri.io.formats import export_dicom, write_map
+from oncomri.io.frame_labels import (
+    FrameValues,
+    gradient_bvalues,
+    label_values,
+    multivolume_values,
+    rounded_bvalues,
+)
+from oncomri.io.overlays import read_map, read_segments
 from oncomri.io.reading import read_dce, read_dwi, survey
 from oncomri.io.sidecars import write_dwi
 from oncomri.io.staging import staged_folder
@@ -13,12 +20,16 @@ __all__ = [
     "FrameValues",
     "LeftOut",
     "Survey",
+    "export_dicom",
     "gradient_bvalues",
     "label_values",
     "multivolume_values",
     "parse_numbers",
     "read_dce",
     "read_dwi",
+    "read_map",
+    "read_segments",
+    "rounded_bvalues",
     "staged_folder",
     "survey",
     "write_dwi",

@@ -12,11 +12,11 @@ from oncomri.blocks import Progress
 from oncomri.errors import InputError
 from oncomri.io import sidecars
 from oncomri.io.exams import Exam, Given, Kind, LeftOut, Survey, settled_bvalues, settled_times, summary
-from oncomri.io.formats import open_image, stem
+from oncomri.io.formats import open_image, open_placed, stem
 from oncomri.io.frame_labels import FrameValues, gradient_bvalues, label_values, multivolume_values
 from oncomri.io.image import Image, damage_named
 from oncomri.io.nrrd import measurement_to_ras
-from oncomri.series import DCESeries, DWISeries, Source, checked_geometry
+from oncomri.series import DCESeries, DWISeries, Source
 
 
 def survey_file(path: Path, name: str) -> Survey:
@@ -67,7 +67,7 @@ def _exam(kind: Kind, path: Path, name: str) -> Exam:
 
 
 def _load_dwi(path: Path, given: Given, progress: Progress | None) -> DWISeries:
-    image = _opened(path)
+    image = open_placed(path)
     found = _found_bvalues(image) if given.bvalues is None else None
     bvalues = settled_bvalues(given.bvalues, found, image.shape[0], path.name)
     if "DWMRI_b-value" in image.fields:
@@ -88,7 +88,7 @@ def _load_dwi(path: Path, given: Given, progress: Progress | None) -> DWISeries:
 
 
 def _load_dce(path: Path, given: Given, progress: Progress | None) -> DCESeries:
-    image = _opened(path)
+    image = open_placed(path)
     labels, content = _labels(image), sidecars.read_json(image)
     found, notes = (
         _found_times(image) if given.times is None else (None, ("The times were given by the user.",))
@@ -103,15 +103,6 @@ def _load_dce(path: Path, given: Given, progress: Progress | None) -> DCESeries:
         image.ijk_to_ras,
         source=Source(stem(path), notes=image.notes + notes),
     )
-
-
-def _opened(path: Path) -> Image:
-    image = open_image(path)
-    try:
-        checked_geometry(image.ijk_to_ras)
-    except InputError as error:
-        raise InputError(f"{path.name} has no usable geometry. {error}") from None
-    return image
 
 
 def _found_bvalues(image: Image) -> np.ndarray | None:

@@ -1,8 +1,8 @@
-"""Chooses NIfTI or NRRD by a file's name."""
+"""Opens and writes single images: NIfTI or NRRD by a file's name, and DICOM on request."""
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -35,6 +35,16 @@ def open_image(path: Path) -> Image:
     return open_nifti(path) if is_nifti(path) else open_nrrd(path)
 
 
+def open_placed(path: Path) -> Image:
+    """The image, if its geometry can be used."""
+    image = open_image(path)
+    try:
+        checked_geometry(image.ijk_to_ras)
+    except InputError as error:
+        raise InputError(f"{path.name} has no usable geometry. {error}") from None
+    return image
+
+
 def write_map(
     path: str | os.PathLike[str],
     values: ArrayLike,
@@ -51,6 +61,27 @@ def write_map(
         raise InputError(f"{path.name} cannot be written. End the name in .nrrd, .nii or .nii.gz.")
     write = write_nifti if is_nifti(path) else write_nrrd
     write(path, checked_map(values), checked_geometry(ijk_to_ras), fields or {})
+
+
+def export_dicom(
+    values: ArrayLike,
+    ijk_to_ras: ArrayLike,
+    source_files: Iterable[str | os.PathLike[str]],
+    out: str | os.PathLike[str],
+    *,
+    description: str,
+    unit: str,
+) -> list[Path]:
+    """Write a (k, j, i) map into the folder `out` as a derived series in the study of `source_files`.
+
+    Rescaling restores each value to within 1/125,000 of the map's range. NaN becomes the padding value.
+    """
+    from oncomri.io.dicom.export import export_series
+
+    sources, folder = [Path(file) for file in source_files], Path(out).expanduser()
+    return export_series(
+        checked_map(values), checked_geometry(ijk_to_ras), sources, folder, description, unit
+    )
 
 
 def checked_map(values: ArrayLike) -> np.ndarray:

@@ -15,6 +15,8 @@ _SECONDS = {"s": 1.0, "sec": 1.0, "second": 1.0, "seconds": 1.0, "ms": 1e-3, "ms
 _B_NAME = re.compile(r"(\w+\.)?(diffusion)?b(values?)?")
 _B_UNITS = {"": 1.0, "s/mm2": 1.0, "sec/mm2": 1.0, "ms/um2": 1000.0, "s/m2": 1e-6}
 _GE_B_OFFSET = 1e9
+# With this, Slicer's DICOM importer makes up each time as TR times the frame's number.
+_INVENTED = "TemporalPosition_via_InstanceNumber*RepetitionTime"
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +36,6 @@ def label_values(labels: Sequence[str | float], name: str, unit: str) -> FrameVa
     except ValueError:
         return FrameValues()
     if not values.size or not np.isfinite(values).all():
-        return FrameValues()
-    # Slicer's DICOM importer makes up "Time", in ms, as TR times the frame's number.
-    if (name, unit) == ("Time", "ms") and np.allclose(np.diff(values, 2), 0, atol=1e-3):
         return FrameValues()
     name = re.sub(r"[-_ ]", "", name.lower().partition("+")[0])
     unit = re.sub(r"[\s^]", "", unit.lower()).translate(str.maketrans("²µμ", "2uu"))
@@ -62,16 +61,21 @@ def multivolume_values(attributes: Mapping[str, str]) -> FrameValues:
         except ValueError:
             return None
 
-    labels = re.findall(r"[^,\s]+", text("FrameLabels"))
+    labels = [] if text("ParseStrategy") == _INVENTED else re.findall(r"[^,\s]+", text("FrameLabels"))
     found = label_values(labels, text("FrameIdentifyingDICOMTagName"), text("FrameIdentifyingDICOMTagUnits"))
     return replace(found, flip_angle=positive("DICOM.FlipAngle"), tr=positive("DICOM.RepetitionTime"))
 
 
 def gradient_bvalues(nominal_b: float, gradients: ArrayLike) -> np.ndarray:
-    """b = DWMRI_b-value × |g|² for (n, 3) gradients, to the nearest whole s/mm² (hundredth, below 10).
+    """b = DWMRI_b-value × |g|² for (n, 3) gradients, rounded.
 
     The nominal b is the highest, so gradients longer than 1, such as (1, 1, 0), are first scaled to it.
     """
     weights = np.square(np.asarray(gradients, float)).sum(axis=1)
-    bvalues = nominal_b * weights / (weights.max() if weights.max() > 1.01 else 1.0)
-    return np.where(bvalues < 10, bvalues.round(2), bvalues.round())
+    return rounded_bvalues(nominal_b * weights / (weights.max() if weights.max() > 1.01 else 1.0))
+
+
+def rounded_bvalues(bvalues: ArrayLike) -> np.ndarray:
+    """To the nearest whole s/mm² (hundredth, below 10), so that one shell's gradients give one b-value."""
+    values = np.asarray(bvalues, float)
+    return np.where(values < 10, values.round(2), values.round())

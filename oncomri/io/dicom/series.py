@@ -181,7 +181,7 @@ def _without_copies(frames: list[Frame]) -> tuple[list[Frame], list[Frame]]:
         firsts = [same[0] for same in by_uid.values()]
         for same in grouped(
             firsts, lambda f: checksum(f.file) if numbered and len(firsts) > 1 else f
-        ).values():  # noqa: B023
+        ).values():
             kept.append(same[0])
             copies += same[1:]
     return kept, copies

@@ -1,0 +1,119 @@
+"""Segments and maps from files, brought onto an exam's grid."""
+
+import itertools
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from oncomri import grids
+from oncomri.errors import InputError
+from oncomri.io.formats import open_placed
+from oncomri.io.image import Image, damage_named
+from oncomri.io.limits import MAX_SEGMENTS
+from oncomri.series import checked_geometry
+
+# In voxels. Less than this is the rounding of positions in files.
+_SAME_PLACE = 2e-3
+
+
+def read_segments(
+    path: str | os.PathLike[str], ijk_to_ras: ArrayLike, shape: Sequence[int]
+) -> dict[str, np.ndarray]:
+    """The segments of a .seg.nrrd, or the labels of a label map, as masks on the given grid.
+
+    Labels are named "Label 1" and so on. A segment with nothing drawn in it is left out.
+    """
+    grid = checked_geometry(ijk_to_ras)
+    image = _open(path, grid)
+    masks: dict[str, np.ndarray] = {}
+    for name, box, drawn in _segments(image) if "Segment0_ID" in image.fields else _labels(image):
+        own_grid = grids.cropped_grid(image.ijk_to_ras, box)
+        mask = grids.resample_mask(drawn, own_grid, grid, shape)
+        if not mask.any():
+            raise InputError(
+                f"'{name}' in {image.path.name} is too small to fill half of any of the exam's voxels. "
+                "Enlarge it or remove it."
+                if grids.coverage(drawn, own_grid, grid, shape)[1].any()
+                else f"'{name}' in {image.path.name} lies outside the exam. Check that it was drawn on this "
+                "study, or remove it."
+            )
+        names = itertools.chain([name], (f"{name} ({n})" for n in itertools.count(2)))
+        masks[next(free for free in names if free not in masks)] = mask
+    if not masks:
+        raise InputError(f"{image.path.name} is empty. Draw a segment, and save it again.")
+    return masks
+
+
+def read_map(path: str | os.PathLike[str], ijk_to_ras: ArrayLike, shape: Sequence[int]) -> np.ndarray:
+    """A 3-D map as float32 on the given grid: linearly interpolated, and NaN where it does not reach."""
+    from scipy import ndimage
+
+    grid = checked_geometry(ijk_to_ras)
+    image = _open(path, grid)
+    values = _only_volume(image, "map").astype(np.float32, copy=False)
+    to_map = np.linalg.solve(image.ijk_to_ras, grid)[np.ix_([2, 1, 0, 3], [2, 1, 0, 3])]
+    aligned = bool((np.abs(to_map - to_map.round()) @ [*shape, 1] < _SAME_PLACE).all())
+
+    def moved(volume: np.ndarray, order: int, mode: str) -> np.ndarray:
+        return ndimage.affine_transform(volume, to_map, output_shape=tuple(shape), order=order, mode=mode)
+
+    known = np.isfinite(values)
+    result = moved(np.where(known, values, np.float32(0)), 0 if aligned else 1, "nearest")
+    # Each of the map's voxels speaks for its own space, so holes and edges neither grow nor shrink.
+    reached = moved(known.view(np.uint8), 0, "grid-constant").view(bool)
+    if not reached.any():
+        raise InputError(f"{image.path.name} has no value inside the exam. Check that it is from this study.")
+    if not (aligned or known.all()):
+        np.divide(result, moved(known.astype(np.float32), 1, "nearest"), out=result, where=reached)
+    result[~reached] = np.nan
+    return result
+
+
+def _open(path: str | os.PathLike[str], grid: np.ndarray) -> Image:
+    image = open_placed(Path(path).expanduser())
+    if image.notes and not np.allclose(image.ijk_to_ras, grid, atol=1e-3):
+        raise InputError(
+            f"{image.path.name} does not say where it lies in the patient. Save it again with its geometry."
+        )
+    return image
+
+
+def _only_volume(image: Image, what: str) -> np.ndarray:
+    if image.shape[0] > 1:
+        raise InputError(f"{image.path.name} holds {image.shape[0]} volumes. Give a 3-D {what}.")
+    return image.read()[0]
+
+
+def _labels(image: Image) -> Iterator[tuple[str, grids.Box, np.ndarray]]:
+    from scipy import ndimage
+
+    voxels = _only_volume(image, "label map or a .seg.nrrd")
+    drawn = np.abs(voxels) > 0
+    labels, ranks = np.unique(voxels[drawn], return_inverse=True)
+    if len(labels) > MAX_SEGMENTS or not (np.abs(labels - labels.round()) < 1e-3).all():
+        raise InputError(
+            f"{image.path.name} looks like an image, not a label map, whose voxels are whole numbers of at "
+            f"most {MAX_SEGMENTS:,} values. Give the segmentation."
+        )
+    ranked = np.zeros(voxels.shape, np.uint16)
+    ranked[drawn] = ranks + 1
+    for rank, box in enumerate(ndimage.find_objects(ranked)):
+        yield f"Label {labels[rank]:.0f}", box, ranked[box] == rank + 1
+
+
+def _segments(image: Image) -> Iterator[tuple[str, grids.Box, np.ndarray]]:
+    fields, layers = image.fields, image.read()
+    if f"Segment{MAX_SEGMENTS}_ID" in fields:
+        raise InputError(f"{image.path.name} holds over {MAX_SEGMENTS:,} segments. Save only those you need.")
+    for number in itertools.takewhile(lambda n: f"Segment{n}_ID" in fields, itertools.count()):
+        key = f"Segment{number}_"
+        with damage_named(image.path):
+            # Before Slicer 4.11, each segment had a layer to itself and no label value.
+            layer = layers[int(fields.get(key + "Layer", number if len(layers) > 1 else 0))]
+            drawn = layer == int(fields[key + "LabelValue"]) if key + "LabelValue" in fields else layer > 0
+        if drawn.any():
+            box = grids.bounding_box(drawn)
+            yield fields.get(key + "Name") or fields[key + "ID"], box, drawn[box]
