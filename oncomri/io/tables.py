@@ -5,7 +5,6 @@ import io
 import math
 import os
 import re
-import statistics
 import zipfile
 from collections import Counter
 from collections.abc import Sequence
@@ -115,13 +114,8 @@ def _workbook_rows(file: Path) -> Rows:
 
 def _table(rows: Rows, name: str) -> Table:
     rows = {number: row for number, row in rows.items() if not _is_note(row)}
-    usual = statistics.median_low([len(_filled(row)) for row in rows.values()] or [0])
-    wide = (number for number, row in rows.items() if len(_filled(row)) >= max(usual, 2))
-    first = next(wide, 0)
-    # The header lacks a cell where the first column holds row numbers.
-    above = max((number for number in rows if number < first), default=0)
-    start = above if above and _has_number(rows[first]) and len(_filled(rows[above])) > 1 else first
-    if not start or _has_number(rows[start]):
+    start = _header_number(rows)
+    if start is None:
         raise InputError(
             f"{name} has no row of column names above its values. "
             "Add one, with commas, semicolons or tabs between the cells."
@@ -143,6 +137,19 @@ def _table(rows: Rows, name: str) -> Table:
     return Table(columns, name, body)
 
 
+def _header_number(rows: Rows) -> int | None:
+    """The first row above the numbers that is about as wide as the table. Titles are narrower."""
+    widths = {number: len(_filled(row)) for number, row in rows.items()}
+    usual = sorted(widths.values())[len(widths) * 3 // 4] if widths else 0
+    candidates = []
+    for number, row in rows.items():
+        if not _has_number(row):
+            candidates += [number] * (widths[number] > 1)
+        elif candidates and 2 * widths[number] > usual:
+            break
+    return max(candidates, key=lambda number: min(widths[number], usual), default=None)
+
+
 def _has_number(row: Sequence[Any]) -> bool:
     return any(map(readings, _filled(row)))
 
@@ -150,4 +157,4 @@ def _has_number(row: Sequence[Any]) -> bool:
 def _is_note(row: Sequence[Any]) -> bool:
     """A comment, or a sentence on a row of its own."""
     filled = _filled(row)
-    return filled[0].startswith("# ") or (len(filled) == 1 and " " in filled[0] and not _has_number(row))
+    return filled[0].startswith("# ") or (len(filled) == 1 and len(filled[0].split()) > 2)
