@@ -4,8 +4,6 @@ import time
 import tracemalloc
 from collections.abc import Callable
 
-from threadpoolctl import threadpool_limits
-
 
 def seconds(work: Callable[[], object], repeats: int = 5) -> float:
     """The least wall-clock time of several runs: other programs only ever add to it."""
@@ -14,6 +12,9 @@ def seconds(work: Callable[[], object], repeats: int = 5) -> float:
 
 def core_seconds(work: Callable[[], object], repeats: int = 3) -> float:
     """The least CPU time of several runs, with BLAS on one thread. `work` passes `threads=1` itself."""
+    # Not at the top: Slicer, where some benchmarks run, lacks it.
+    from threadpoolctl import threadpool_limits
+
     with threadpool_limits(1):
         return _least(work, repeats, time.process_time)
 

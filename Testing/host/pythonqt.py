@@ -115,7 +115,8 @@ class Instance:
         ):
             raise RuntimeError("A connected QObject without a parent crashes Slicer at exit")
         count = len(parameters.split(",")) if parameters else 0
-        getattr(real, name).connect(lambda *given: slot(*map(wrap, given[:count][: _accepted(slot)])))
+        signal = getattr(real, name)[bool] if parameters == "bool" else getattr(real, name)
+        signal.connect(lambda *given: slot(*map(wrap, given[:count][: _accepted(slot)])))
         return True
 
 

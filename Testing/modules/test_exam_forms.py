@@ -121,7 +121,7 @@ def test_real_times_are_taken_and_frame_numbers_are_not():
         exams.dce_reader(sequence())
 
 
-def test_a_segment_drawn_on_a_finer_volume_under_another_transform_lands_on_the_right_voxels():
+def test_a_segment_on_a_finer_grid_under_another_transform_lands_on_the_right_voxels():
     expected = np.zeros(EXAM.shape, bool)
     expected[1:4, 2:9, 5:8] = True
     finer = np.diag([1 / 3, 1 / 3, 1, 1])
