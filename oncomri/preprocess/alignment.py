@@ -1,7 +1,7 @@
 """Finds the motion of one image against a template, from coarse to fine."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,27 +15,41 @@ _CONVERGED = 0.02
 _REACH = (50.0, 18.0)
 # Per mm², against a window's stiffness: holds still whatever the images leave open.
 _RESTRAINT = 2e-3
-# A motion is real if it is over this many voxels, and its effect is over this share of the misfit.
-_LEAST_SHIFT, _LEAST_EFFECT = 0.15, 0.2
+# In voxels: less than this is not worth resampling for.
+_LEAST_SHIFT = 0.15
+
+
+@dataclass(frozen=True)
+class Alignment:
+    """`steps` are the rigid motion, then any deformed one. Each has its evidence: what it changes in the
+    image, over the misfit that noise and contrast leave."""
+
+    steps: list[Motion]
+    evidence: list[float]
+
+    def supported(self, least_evidence: float) -> Motion | None:
+        found = [
+            step for step, shown in zip(self.steps, self.evidence, strict=True) if shown > least_evidence
+        ]
+        return found[-1] if found else None
 
 
 def align(
     images: Sequence[np.ndarray], templates: Sequence[Template], nodes: Grid, deformable: bool
-) -> tuple[Motion, Motion | None]:
-    """The best motion, and as much of it as stands out from noise and contrast, if any does."""
+) -> Alignment:
     still = Motion(np.zeros(6), nodes)
     starts = (still, Motion(np.r_[_rough_shift(images[0], templates[0]), 0, 0, 0], nodes))
     motion = max(starts, key=lambda start: templates[0].match(images[0], start).weight.sum())
     for image, template in zip(images, templates, strict=True):
         motion, match = _refine(image, template, motion, deformable=False)
     level = templates[-1].level
-    real = motion if _stands_out(motion.displacement(level.windows), match, level.grid) else None
+    steps, evidence = [motion], [_evidence(motion.displacement(level.windows), match, level.grid)]
     if deformable:
         for image, template in zip(images[-2:], templates[-2:], strict=True):
             motion, match = _refine(image, template, motion, deformable=True)
-        if _stands_out(motion.deformation(level.windows), match, level.grid):
-            real = motion
-    return motion, real
+        steps.append(motion)
+        evidence.append(_evidence(motion.deformation(level.windows), match, level.grid))
+    return Alignment(steps, evidence)
 
 
 def _rough_shift(image: np.ndarray, template: Template) -> np.ndarray:
@@ -112,8 +126,8 @@ def _size(displacement: np.ndarray, match: Match, grid: Grid) -> float:
     return float(np.sqrt((squares * match.weight).sum() / (match.weight.sum() + 1e-9)))
 
 
-def _stands_out(displacement: np.ndarray, match: Match, grid: Grid) -> bool:
+def _evidence(displacement: np.ndarray, match: Match, grid: Grid) -> float:
+    if _size(displacement, match, grid) < _LEAST_SHIFT:
+        return 0.0
     effect = np.einsum("akji,abkji,bkji->", displacement, match.stiffness, displacement)
-    return _size(displacement, match, grid) > _LEAST_SHIFT and effect > _LEAST_EFFECT * (
-        match.weight.sum() + 1
-    )
+    return float(effect / (match.weight.sum() + 1))

@@ -1,7 +1,7 @@
 """Rician non-local means for spatially varying noise, with one set of weights for all images of a slice.
 
 After Manjón et al., J Magn Reson Imaging 31:192 (2010). Voxels are alike if their whole decay curves are, so
-a lesion that shows at any b-value is kept at all of them, and a mean of curves is still a decay curve.
+a lesion that shows at any b-value is kept at all of them. The work is done on principal components.
 """
 
 import math
@@ -11,19 +11,21 @@ import numpy as np
 
 from oncomri.blocks import Progress, for_each, product, spans
 from oncomri.errors import InputError
-from oncomri.preprocess.noise import noise_variance, without_bias
+from oncomri.preprocess.noise import estimate_noise, without_bias
 from oncomri.series import DWISeries
 
 # Voxels, in the slice.
-SEARCH_RADIUS = 5
+_SEARCH_RADIUS = 4
 # The fewest and the most principal components that patches are compared in.
 _COMPONENTS = (3, 8)
-# A weight falls by e for each _SOFTNESS standard deviations that a distance lies above _TOLERANCE of them.
-_TOLERANCE, _SOFTNESS = 0.5, 1.0
+# A weight falls by e for each so many standard deviations that a distance lies above that of noise.
+_SOFTNESS = 2.0
 # The centre's share of a patch's distance, on top of its ninth. It keeps lesions smaller than a patch.
 _CENTRE = 0.15
 # Values that are averaged at once, to stay in the cache.
 _BLOCK = 65_536
+# What `_blurred` leaves of the variance of white noise.
+_BLURRED_VARIANCE = (6 / 16) ** 2
 
 
 def denoise(dwi: DWISeries, *, threads: int | None = None, progress: Progress | None = None) -> DWISeries:
@@ -60,14 +62,27 @@ def _denoise_slice(signal: np.ndarray, averages: np.ndarray, measured: np.ndarra
     flat = images.reshape(len(images), -1)
     energy, mixtures = _components(flat)
     anatomy = min(max(len(images) // 2, min(len(images) - 1, _COMPONENTS[0])), _COMPONENTS[1])
-    variance, share = noise_variance(images, valid, mixtures[anatomy:])
+    noise = estimate_noise(images, valid, mixtures[anatomy:])
     # Marchenko and Pastur's edge: noise alone gives no component more energy than this.
-    noise_edge = variance[valid].sum() * (1 + math.sqrt(len(images) / valid.sum())) ** 2
+    noise_edge = noise.observed[valid].sum() * (1 + math.sqrt(len(images) / valid.sum())) ** 2
     count = np.clip(np.count_nonzero(energy > noise_edge), *_COMPONENTS)
-    guide = product(mixtures[:count], flat).reshape(-1, *valid.shape)
 
-    mean = _weighted_means(images, guide, variance, valid)
-    signal[present] = np.where(valid, without_bias(mean, variance * share) / gain, signal[present])
+    components = product(mixtures, flat).reshape(images.shape)
+    means, noise_left = _weighted_means(components, components[:count], noise.variance, valid)
+    means = _settled(means, noise.observed * noise_left, valid)
+    means[:count] += _lost_detail((components[:count] - means[:count]) * valid, noise.variance)
+    images = product(mixtures.T, means.reshape(flat.shape)).reshape(images.shape)
+    images = without_bias(images, noise.variance * noise.share) / gain
+    signal[present] = np.where(valid, images, signal[present])
+
+
+def _settled(means: np.ndarray, variance: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """Lee's filter on each component, for voxels with few like them: at edges, and in rich texture."""
+    count = _blurred(_blurred(valid.astype(np.float32))) + np.float32(1e-9)
+    local = _blurred(_blurred(means)) / count
+    rough = (means - local) * valid
+    energy = _blurred(_blurred(rough * rough)) / count + np.float32(1e-20)
+    return valid * (means - rough * (variance / energy).clip(0, 1))
 
 
 def _components(flat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -78,12 +93,31 @@ def _components(flat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return energy[::-1], np.ascontiguousarray(vectors.T[::-1], np.float32)
 
 
+def _lost_detail(removed: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    """What the means took out of each component that is too smooth and too strong to be noise."""
+    smooth = _blurred(removed)
+    energy = _blurred(_blurred(smooth * smooth))
+    return smooth * (1 - _BLURRED_VARIANCE * variance / (energy + np.float32(1e-20))).clip(0, 1)
+
+
+def _blurred(values: np.ndarray) -> np.ndarray:
+    """Weights 1, 2, 1 along both axes."""
+    for axis in (-2, -1):
+        lines = values.swapaxes(0, axis)
+        total = 2 * lines
+        total[1:] += lines[:-1]
+        total[:-1] += lines[1:]
+        values = total.swapaxes(0, axis)
+    return values / 16
+
+
 def _weighted_means(
     images: np.ndarray, guide: np.ndarray, variance: np.ndarray, valid: np.ndarray
-) -> np.ndarray:
-    """Each voxel's mean over the neighbours whose 3 × 3 patches in `guide` differ from its own by noise."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each voxel's mean over the neighbours whose 3 × 3 patches in `guide` differ from its own by noise,
+    and about what share of the noise's variance that mean keeps."""
     rows, columns = valid.shape
-    margin = SEARCH_RADIUS + 2
+    margin = _SEARCH_RADIUS + 2
     stride = columns + margin
 
     def flat(values: np.ndarray) -> np.ndarray:
@@ -94,9 +128,9 @@ def _weighted_means(
 
     steps = [
         down * stride + right
-        for down in range(SEARCH_RADIUS + 1)
-        for right in range(-SEARCH_RADIUS, SEARCH_RADIUS + 1)
-        if (down, right) > (0, 0) and math.hypot(down, right) <= SEARCH_RADIUS + 0.5
+        for down in range(_SEARCH_RADIUS + 1)
+        for right in range(-_SEARCH_RADIUS, _SEARCH_RADIUS + 1)
+        if (down, right) > (0, 0) and math.hypot(down, right) <= _SEARCH_RADIUS + 0.5
     ]
     guide, variance, inside = flat(guide), flat(variance) + np.float32(1e-20), flat(valid)
     # A pair of voxels has one weight, which is stored at the first of them.
@@ -114,7 +148,8 @@ def _weighted_means(
             block += weight[start - step : stop - step] * values[:, start - step : stop - step]
         total[:, span] = block
     sums = total.reshape(-1, rows, stride)[..., :columns]
-    return sums[:-1] / sums[-1].clip(1, np.inf)
+    weight_sum = sums[-1].clip(1, np.inf)
+    return sums[:-1] / weight_sum, 1 / weight_sum
 
 
 def _weights(
@@ -132,6 +167,5 @@ def _weights(
     patch += 9 * _CENTRE * excess[centre]
     spread = math.sqrt(2 * len(guide) * (8 + (1 + 9 * _CENTRE) ** 2))
     patch *= -1 / (spread * _SOFTNESS)
-    patch += _TOLERANCE / _SOFTNESS
     # The lower limit keeps clear of denormal numbers, which are slow.
     return np.exp(patch.clip(-40, 0)) * pair[centre]

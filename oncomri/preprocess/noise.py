@@ -2,6 +2,7 @@
 
 import functools
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -31,7 +32,9 @@ def _variance_table() -> np.ndarray:
     power = np.linspace(0, _TABLE_END, 4096)
     squared_mean = math.pi / 2 * hyp1f1(-0.5, 1, -power / 2) ** 2
     steps = (np.arange(_STEPS * _TABLE_END) + 0.5) / _STEPS
-    return np.interp(steps, squared_mean, 2 + power - squared_mean).astype(np.float32)
+    # The mean of air falls below its expected value by chance. Going on straight there lets chance cancel.
+    below = np.minimum(steps - math.pi / 2, 0) * (4 / math.pi - 1)
+    return (np.interp(steps, squared_mean, 2 + power - squared_mean) + below).astype(np.float32)
 
 
 def _relative_variance(squared_mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
@@ -47,8 +50,17 @@ def without_bias(mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
     return np.sqrt(np.maximum(power, _LEAST_SIGNAL**2 * variance))
 
 
-def noise_variance(images: np.ndarray, valid: np.ndarray, quiet: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """σ² (j, i) of `images` (n, j, i) scaled to a peak of 1, and each image's share of it (n, 1, 1).
+@dataclass(frozen=True)
+class Noise:
+    """`variance` (j, i) is σ², and `observed` that of the magnitudes. `share` (n, 1, 1) scales σ² per image."""
+
+    variance: np.ndarray
+    observed: np.ndarray
+    share: np.ndarray
+
+
+def estimate_noise(images: np.ndarray, valid: np.ndarray, quiet: np.ndarray) -> Noise:
+    """The noise of `images` (n, j, i), which are scaled to a peak near 1.
 
     The rows of `quiet` are the mixtures of images that hold least anatomy. Differencing them along both axes
     removes most of the rest, and what remains of edges is capped.
@@ -79,9 +91,11 @@ def noise_variance(images: np.ndarray, valid: np.ndarray, quiet: np.ndarray) -> 
         variance = observed / local_mean(np.einsum("n,nji->ji", part, relative)).clip(_RAYLEIGH, 1)
 
     # Scanners average high b-values more often, and seldom say so. Anatomy can only raise this estimate.
-    own = np.minimum(np.square(detail) / (relative * variance), _EDGE).sum(axis=(1, 2), keepdims=True)
+    own = np.minimum(np.square(detail) / (relative.clip(_RAYLEIGH, 1) * variance), _EDGE).sum(
+        axis=(1, 2), keepdims=True
+    )
     own /= max(known.sum(), 1)
-    return variance, np.where(own < _QUIETER, own.clip(1e-3, 1), np.float32(1))
+    return Noise(variance, observed, np.where(own < _QUIETER, own.clip(1e-3, 1), np.float32(1)))
 
 
 def _detail(images: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

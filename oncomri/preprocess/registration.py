@@ -11,7 +11,7 @@ import numpy as np
 
 from oncomri.blocks import Progress, for_each, stage
 from oncomri.errors import InputError
-from oncomri.preprocess.alignment import align
+from oncomri.preprocess.alignment import Alignment, align
 from oncomri.preprocess.matching import Level, Template
 from oncomri.preprocess.sampling import Grid, Motion, Warp
 from oncomri.series import DCESeries, DWISeries
@@ -28,6 +28,8 @@ _NODE_MM = 14.0
 _BATCH = 4
 # The least share of the newest image in the template.
 _RENEWAL = 0.2
+# Contrast alone can give evidence of nearly _CLEAR. Less counts only where this share of the images exceed it.
+_CLEAR, _LIKELY, _RESTLESS = 0.25, 0.05, 0.25
 _ALIGNING_SHARE = 0.6
 
 
@@ -57,12 +59,18 @@ def register(
 
     field = _Field(series)
     count = sum(len(chain) - 1 for chain in chains)
-    moved: list[tuple[np.ndarray, Motion]] = []
+    alignments: list[Alignment] = []
     done = 0.0
     for chain in chains:
         share = _ALIGNING_SHARE * (len(chain) - 1) / max(count, 1)
-        moved += _follow(chain, field, kind == "deformable", threads, stage(progress, done, done + share))
+        alignments += _follow(
+            chain, field, kind == "deformable", threads, stage(progress, done, done + share)
+        )
         done += share
+    restless = sum(max(found.evidence) > _CLEAR for found in alignments) >= _RESTLESS * count
+    volumes = [volume for chain in chains for volume in chain[1:]]
+    motions = [found.supported(_LIKELY if restless else _CLEAR) for found in alignments]
+    moved = [(volume, motion) for volume, motion in zip(volumes, motions, strict=True) if motion]
     for_each(lambda item: field.undo(*item), moved, threads, stage(progress, done, 1))
     note = f"{kind.capitalize()} motion correction moved {len(moved)} of {count + 1} images."
     return replace(result, source=replace(series.source, notes=(*series.source.notes, note)))
@@ -134,29 +142,28 @@ def _blanked(signal: np.ndarray) -> np.ndarray:
 
 def _follow(
     chain: list[np.ndarray], field: _Field, deformable: bool, threads: int | None, progress: Progress | None
-) -> list[tuple[np.ndarray, Motion]]:
-    """The volumes that have moved since the first, each with its motion."""
+) -> list[Alignment]:
+    """How each volume after the first has moved."""
     means = field.pyramid(chain[0])
     templates: list[Template] = []
-    found: dict[int, tuple[Motion | None, list[tuple[np.ndarray, np.ndarray]]]] = {}
+    found: dict[int, tuple[Alignment, list[tuple[np.ndarray, np.ndarray]]]] = {}
 
     def run(n: int) -> None:
         images = field.pyramid(chain[n])
-        best, real = align(images, templates, field.nodes, deformable)
+        alignment = align(images, templates, field.nodes, deformable)
         # The template takes even the smallest motion out, or it would follow a slow drift.
-        warps = [Warp(level.grid, best.displacement(level.grid)) for level in field.levels]
-        found[n] = real, [(warp(image), warp.inside) for warp, image in zip(warps, images, strict=True)]
+        warps = [Warp(level.grid, alignment.steps[-1].displacement(level.grid)) for level in field.levels]
+        found[n] = alignment, [(warp(image), warp.inside) for warp, image in zip(warps, images, strict=True)]
 
-    moved, start = [], 1
+    alignments, start = [], 1
     while start < len(chain):
         batch = range(start, min(start + min(start // 4 + 1, _BATCH), len(chain)))
         templates[:] = [Template(level, mean) for level, mean in zip(field.levels, means, strict=True)]
         for_each(run, batch, threads, stage(progress, start / len(chain), batch.stop / len(chain)))
         for n in batch:
-            real, aligned = found.pop(n)
-            if real is not None:
-                moved.append((chain[n], real))
+            alignment, aligned = found.pop(n)
+            alignments.append(alignment)
             for mean, (image, inside) in zip(means, aligned, strict=True):
                 mean += max(1 / (n + 1), _RENEWAL) * inside * (image - mean)
         start = batch.stop
-    return moved
+    return alignments

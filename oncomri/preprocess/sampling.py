@@ -86,7 +86,7 @@ def as_image(values: np.ndarray, grid: Grid) -> Any:
 
 
 class Warp:
-    """Reads volumes at displaced points. A point past the field's edge reads the edge, and is not `inside`."""
+    """Reads volumes at displaced points. A point past the edge reads the edge, and is not `inside`."""
 
     def __init__(self, grid: Grid, displacement: np.ndarray) -> None:
         self._grid = grid
