@@ -6,6 +6,7 @@ import click
 
 from oncomri import __version__
 from oncomri.cli.demo import demo
+from oncomri.cli.info import info
 from oncomri.cli.nicedwi import nicedwi
 from oncomri.errors import InputError
 
@@ -18,7 +19,7 @@ class _Commands(click.Group):
             raise click.ClickException(str(error)) from None
 
 
-@click.group(cls=_Commands, commands=[nicedwi, demo], context_settings={"show_default": True})
+@click.group(cls=_Commands, commands=[info, nicedwi, demo], context_settings={"show_default": True})
 @click.version_option(__version__)
 def main() -> None:
     """Quantitative cancer MRI. For research use only."""

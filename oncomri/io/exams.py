@@ -29,7 +29,7 @@ class Given:
 class Exam:
     """One diffusion or dynamic exam. `label` and `description` may hold patient detail.
 
-    `fault` is the reason, if the headers show one, why `read` will fail.
+    `fault` is the reason, if the headers show one, why `read` will fail. `notes` say how it is put together.
     """
 
     kind: Kind
@@ -39,6 +39,7 @@ class Exam:
     load: Callable[[Given, Progress | None], DWISeries | DCESeries] = field(repr=False)
     fault: str | None = None
     series_uids: frozenset[str] = field(default=frozenset(), repr=False)
+    notes: tuple[str, ...] = ()
 
     def read(
         self,

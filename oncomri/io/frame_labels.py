@@ -8,6 +8,8 @@ from urllib.parse import unquote
 import numpy as np
 from numpy.typing import ArrayLike
 
+from oncomri.series import PLAUSIBLE_FRAME_INTERVAL
+
 # Clocks that ran during the scan. SeriesTime and ContentTime tell when images were reconstructed, and
 # labels from any other tag are counted or made up by the importer.
 _CLOCKS = ("acquisitiontime", "acquisitiondatetime", "triggertime", "deltastarttime", "time")
@@ -44,7 +46,9 @@ def label_values(labels: Sequence[str | float], name: str, unit: str) -> FrameVa
         return FrameValues(bvalues=values * _B_UNITS[unit])
     # A new Slicer sequence is "time" in "s" and counts its frames, whatever they hold.
     counted = name == "time" and np.array_equal(np.diff(values), np.ones(len(values) - 1))
-    if name in _CLOCKS and unit in _SECONDS and not counted:
+    # Labels that the importer made up from TR may outlive the attribute that says so.
+    made_up = (name, unit) == ("time", "ms") and (np.diff(values) < 1000 * PLAUSIBLE_FRAME_INTERVAL[0]).all()
+    if name in _CLOCKS and unit in _SECONDS and not (counted or made_up):
         return FrameValues(times=(values - values[0]) * _SECONDS[unit])
     return FrameValues()
 

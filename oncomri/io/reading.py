@@ -95,7 +95,7 @@ def _nothing_found(found: Survey, kind: Kind, place: str) -> str:
     if len(reasons) > _REASONS_SHOWN:
         reasons[_REASONS_SHOWN:] = [f"and {len(reasons) - _REASONS_SHOWN} more, which `oncomri info` lists"]
     return (
-        f"{place} holds no {_NOUNS[kind]} series. Choose the exam's DICOM folder, or a 4-D NIfTI or NRRD file."
+        f"{place} holds no {_NOUNS[kind]} series. Choose the exam's DICOM folder, or a 4-D NIfTI or NRRD."
         + (" Found:" if reasons else "")
         + "".join(f"\n  {reason}" for reason in reasons)
     )

@@ -1,7 +1,6 @@
 """Output that appears whole or not at all."""
 
 import contextlib
-import functools
 import os
 import secrets
 import shutil
@@ -64,22 +63,21 @@ def _as_input_error(target: Path) -> Iterator[None]:
 
 def _move_all(source: Path, target: Path, attic: Path) -> None:
     with contextlib.ExitStack() as undo:
-        undoing = functools.partial(undo.callback, _attempt)
         for folder in (*reversed(target.parents), target):
             if not folder.exists():
                 folder.mkdir()
-                undoing(folder.rmdir)
+                undo.callback(_attempt, folder.rmdir)
         for number, new in enumerate(sorted(source.rglob("*"))):
             place = target / new.relative_to(source)
             if place.exists() and place.is_dir() != new.is_dir():
                 raise InputError(f"{place} is in the way of a result. Move it, or choose another folder.")
             if not new.is_dir():
                 if place.exists():
-                    undoing(place.replace(attic / str(number)).replace, place)
-                undoing(new.replace(place).unlink)
+                    undo.callback(_attempt, place.replace(attic / str(number)).replace, place)
+                undo.callback(_attempt, new.replace(place).unlink)
             elif not place.exists():
                 place.mkdir()
-                undoing(place.rmdir)
+                undo.callback(_attempt, place.rmdir)
         undo.pop_all()
 
 

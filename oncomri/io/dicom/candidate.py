@@ -10,7 +10,7 @@ from oncomri.errors import InputError
 from oncomri.io.dicom.model import Frame, sentence, series_names
 from oncomri.io.dicom.pixels import unreadable
 from oncomri.io.dicom.series import Part
-from oncomri.io.exams import Exam, Given, Kind, summary
+from oncomri.io.exams import Exam, Given, Kind, settled_bvalues, settled_times, summary
 from oncomri.series import DCESeries, DWISeries, Source
 
 
@@ -40,33 +40,51 @@ class Candidate:
     def read(self, given: Given, progress: Progress | None) -> DWISeries | DCESeries:
         raise NotImplementedError
 
-    def source(self, notes: list[str]) -> Source:
+    def own_notes(self, given: Given) -> list[str]:
+        """How the arranged exam is put together, with no patient detail."""
+        raise NotImplementedError
+
+    def source(self, given: Given) -> Source:
         files = list(dict.fromkeys(frame.file for frame in self.frames))
         return Source(
             self.parts[0].protocol.description,
             tuple(file.path for file in files),
             tuple(file.uid for file in files),
-            tuple(notes + self.notes),
+            tuple(self.own_notes(given) + self.notes),
         )
 
     def exam(self, whose: str) -> Exam:
         frames = self.frames
         description = frames[0].protocol.description
+        implausible = None
         try:
             if self.fault:
                 raise self.fault
             if damaged := next((frame.file for frame in frames if frame.file.fault), None):
                 raise unreadable(damaged.path, str(damaged.fault))
-            content = summary(self.kind, *self.arrange())
+            shape, values = self.arrange()
+            content = summary(self.kind, shape, values)
+            if values is not None:
+                # Values from the user can mend this fault, so `read` is left to find it again.
+                implausible = _implausible(self.kind, values, shape[0], self.name)
+            notes = tuple(self.own_notes(Given()))
         except InputError as error:
-            self.fault, content = error, "cannot be read"
+            self.fault, content, notes = error, "cannot be read", ()
         title = f"{whose}{self.name}" + f" “{description}”" * bool(description)
         files = tuple(dict.fromkeys(frame.file.path for frame in frames))
-        fault = str(self.fault) if self.fault else None
+        fault = str(self.fault) if self.fault else implausible
         series = frozenset(frame.protocol.series.uid for frame in frames)
-        return Exam(self.kind, f"{title}: {content}", description, files, self._load, fault, series)
+        return Exam(self.kind, f"{title}: {content}", description, files, self._load, fault, series, notes)
 
     def _load(self, given: Given, progress: Progress | None) -> DWISeries | DCESeries:
         if self.fault:
             raise InputError(str(self.fault))
         return self.read(given, progress)
+
+
+def _implausible(kind: Kind, values: ArrayLike, count: int, name: str) -> str | None:
+    try:
+        (settled_bvalues if kind == "dwi" else settled_times)(None, values, count, name)
+    except InputError as error:
+        return str(error)
+    return None

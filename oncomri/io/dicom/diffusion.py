@@ -7,7 +7,7 @@ import numpy as np
 from oncomri.io.dicom import vendors
 from oncomri.io.dicom.diffusion_exam import DiffusionExam
 from oncomri.io.dicom.model import NO_DIRECTION, Frame
-from oncomri.io.dicom.series import Part, joined, left_out, without_numbers
+from oncomri.io.dicom.series import Part, grouped, joined, left_out, without_numbers
 from oncomri.io.exams import LeftOut
 
 # s/mm². Up to this, an image without a direction is a reference image, not a trace.
@@ -37,11 +37,11 @@ def diffusion_exams(parts: list[Part]) -> tuple[list[DiffusionExam], list[LeftOu
     composed = [part for part in acquired if _is_composed(part)]
     stations = _join_bvalues([part for part in acquired if part not in composed])
     wholes = _join_stations([station for station in stations if len(_bvalues(station)) > 1], stations)
-    for whole in _join_bvalues(composed):
-        if any(len(other) > 1 and _covers(whole, other) for other in wholes):
-            unused.append(whole.left_out("composed by the scanner from stations that are read instead"))
+    for part in _join_bvalues(composed):
+        if any(len(other) > 1 and _covers(part, other) for other in wholes):
+            unused.append(part.left_out("composed by the scanner from stations that are read instead"))
         else:
-            wholes.append([whole])
+            wholes.append([part])
 
     exams = []
     for whole in wholes:
@@ -87,9 +87,14 @@ def _may_be_reference(part: Part, weighted: list[Part]) -> bool:
 
 
 def _traces_beside_directions(frames: list[Frame]) -> list[Frame]:
-    directional = {frame.b for frame in frames if frame.direction not in (None, NO_DIRECTION)}
-    directional = {b for b in directional if b and b > _REFERENCE_B}
-    return [frame for frame in frames if frame.b in directional and frame.direction in (None, NO_DIRECTION)]
+    """At each b, images with a gradient outrank those that do not say, and both outrank a stated trace."""
+
+    def rank(frame: Frame) -> int:
+        return 0 if frame.direction == NO_DIRECTION else 1 if frame.direction is None else 2
+
+    weighted = [frame for frame in frames if frame.b and frame.b > _REFERENCE_B]
+    best = {b: max(map(rank, same)) for b, same in grouped(weighted, lambda frame: frame.b).items()}
+    return [frame for frame in weighted if rank(frame) < best[frame.b]]
 
 
 def _is_derived(part: Part) -> bool:
@@ -137,7 +142,7 @@ def _continues(group: list[Part], part: Part) -> bool:
     if sum(len(member.bvalues) > 1 for member in (*group, part)) > 1:
         return False
     tr, other_tr = first.protocol.tr, part.protocol.tr
-    if tr and other_tr and abs(tr - other_tr) > 0.1 * tr:
+    if tr and other_tr and abs(tr - other_tr) > 0.03 * tr:
         return False
     if not _names(first) & _names(part) or not first.lies_with(part):
         return False
@@ -177,21 +182,16 @@ def _extends(whole: list[Part], part: Part) -> bool:
         return False
     kin = without_numbers(first.protocol.name) == without_numbers(part.protocol.name)
     mine, theirs = ({round(b, -1) for b in _bvalues(p)} for p in (part, first))
-    if mine == theirs:
-        return kin or max(_overlap(station, part) for station in whole) > -_FARTHEST_STATION
-    return (
-        kin
-        and (mine < theirs or theirs < mine)
-        and max(_overlap(s, part) for s in whole) > -_FARTHEST_STATION
-    )
+    near = any(_overlap(station, part).min() > -_FARTHEST_STATION for station in whole)
+    return (kin or near) if mine == theirs else kin and near and (mine < theirs or theirs < mine)
 
 
 def _clash(a: Part, b: Part) -> bool:
     """Whether two parts are scans of the same region, not neighbours."""
-    shorter = min(np.ptp(part.places[:, 2]) for part in (a, b))
-    return bool(_overlap(a, b) > 0.5 * shorter - 1e-3)
+    shorter = np.minimum(np.ptp(a.extent, axis=0), np.ptp(b.extent, axis=0))
+    return bool((_overlap(a, b) > 0.5 * shorter - 1e-3).all())
 
 
-def _overlap(a: Part, b: Part) -> float:
-    """In mm between slice centres; negative across a gap."""
-    return float(min(a.places[-1, 2], b.places[-1, 2]) - max(a.places[0, 2], b.places[0, 2]))
+def _overlap(a: Part, b: Part) -> np.ndarray:
+    """In mm between voxel centres, along i, j and k; negative across a gap."""
+    return np.minimum(a.extent[1], b.extent[1]) - np.maximum(a.extent[0], b.extent[0])

@@ -81,18 +81,18 @@ class DiffusionExam(Candidate):
             grid.ijk_to_ras,
             _averages(grid.stacks),
             measured,
-            self.source(self._own_notes(given) + grid.notes()),
+            self.source(given),
         )
 
-    def _own_notes(self, given: Given) -> list[str]:
+    def own_notes(self, given: Given) -> list[str]:
         notes = []
         if len({frame.protocol.series for frame in self._volumes}) > 1:
             notes.append(f"{self.name} hold one b-value each and were joined.")
         if given.bvalues is not None:
             notes.append("The b-values were given by the user.")
-        elif any(frame.b is None for frame in self._volumes):
+        elif self._found is not None and any(frame.b is None for frame in self._volumes):
             notes.append("Images with no b-value are taken as b = 0, which is how this vendor writes them.")
-        return notes
+        return notes + self._grid.notes()
 
 
 def _averages(stacks: list[Stack]) -> np.ndarray | None:

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from oncomri.io.dicom.dynamic_exam import DynamicExam
 from oncomri.io.dicom.series import Part, Snap, grouped, joined, without_numbers
 from oncomri.io.exams import LeftOut
@@ -88,9 +90,10 @@ def _continues(run: list[Part], piece: Part) -> bool:
     whole = [part for part in (last, piece) if part.volume_count > 1]
     if not (last.times and piece.times):
         return not whole
-    pause = piece.times[0] - last.times[1]
+    duration = last.times[1] - last.times[0] or float(np.ptp([frame.elapsed or 0 for frame in last.frames]))
+    pause = piece.times[0] - last.times[0] - duration
     if len(whole) == 2:
-        return 0 < pause <= 3 * (last.times[1] - last.times[0]) / (last.volume_count - 1)
+        return 0 < pause <= 3 * duration / (last.volume_count - 1)
     return pause <= PLAUSIBLE_FRAME_INTERVAL[1] and (pause > 0 or not whole)
 
 
@@ -100,7 +103,7 @@ def _flip_angle_sets(pieces: list[Part]) -> set[Part]:
     named = grouped(
         singles, lambda p: (p.setting, without_numbers(p.protocol.description), p.protocol.sequence)
     )
-    found = set()
+    found: set[Part] = set()
     for kin in named.values():
         by_angle = grouped(kin, lambda piece: piece.protocol.flip_angle)
         if len(by_angle) > 1:
@@ -109,7 +112,7 @@ def _flip_angle_sets(pieces: list[Part]) -> set[Part]:
 
 
 def _flip_angles_for(dynamic: Part, spare: list[Part], contrast: Callable[[Part], tuple]) -> list[Part]:
-    """The largest set of volumes from before the series began, on its grid, with one TR and two angles or more."""
+    """The largest set of earlier volumes on the series's grid, with one TR and two angles or more."""
 
     def came_before(part: Part) -> bool:
         if part.times and dynamic.times and part.times[0] != dynamic.times[0]:

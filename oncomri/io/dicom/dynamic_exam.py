@@ -10,7 +10,7 @@ from oncomri.errors import InputError
 from oncomri.io.dicom.candidate import Candidate
 from oncomri.io.dicom.model import Frame, series_names
 from oncomri.io.dicom.pixels import unreadable
-from oncomri.io.dicom.series import Part, joined
+from oncomri.io.dicom.series import Part, grouped, joined
 from oncomri.io.dicom.stacks import Stack, stacks_of
 from oncomri.io.dicom.stations import Grid
 from oncomri.io.exams import Given, settled_times
@@ -38,6 +38,8 @@ class DynamicExam(Candidate):
             raise self._incomplete()
         acquired = self._starts([[frame.time for frame in volumes] for volumes in self._slices])
         triggered = self._starts([[frame.elapsed for frame in volumes] for volumes in self._slices])
+        if acquired is None and triggered is None:
+            return self._starts(list(map(_on_both_clocks, self._slices))), "acquisition and trigger"
         if triggered is None:
             return acquired, "acquisition"
         # GE writes acquisition times in whole seconds.
@@ -64,7 +66,6 @@ class DynamicExam(Candidate):
         times = settled_times(given.times, self._times, self._grid.shape[0], self.name)
         protocol = self.parts[0].protocol
         stated_tr = protocol.tr if protocol.tr and PLAUSIBLE_TR[0] <= protocol.tr <= PLAUSIBLE_TR[1] else None
-        notes = self._own_notes(given) + self._grid.notes()
         signal, measured = self._grid.read(stage(progress, 0, 0.95))
         vfa = None
         if self.flip_angle_parts:
@@ -75,7 +76,6 @@ class DynamicExam(Candidate):
                 raise InputError(
                     f"The flip-angle volumes beside the dynamic series are faulty. {error}"
                 ) from None
-            notes.append(f"The flip-angle volumes are {part.name}.")
         return DCESeries(
             signal,
             times,
@@ -84,15 +84,19 @@ class DynamicExam(Candidate):
             self._grid.ijk_to_ras,
             vfa,
             measured,
-            self.source(notes),
+            self.source(given),
         )
 
-    def _own_notes(self, given: Given) -> list[str]:
-        notes = []
+    def own_notes(self, given: Given) -> list[str]:
+        notes = self._grid.notes()
+        if self.flip_angle_parts:
+            notes.append(f"The flip-angle volumes are {joined(list(self.flip_angle_parts)).name}.")
         if len({frame.protocol.series for frame in self._slices[0]}) > 1:
             notes.append(f"{self.name} hold successive time points and were joined.")
         if given.times is not None:
             return [*notes, "The times were given by the user."]
+        if self._times is None:
+            return notes
         notes.append(f"Frame times come from the {self._clock} time.")
         steps = np.diff([frame.counters[0] for frame in self._slices[0]])
         if steps.min() == 1 and steps.max() > 1:
@@ -123,3 +127,14 @@ class DynamicExam(Candidate):
                 "Export them again, or move them out of the folder."
             )
         return FlipAngleSeries(grid.read(progress)[0], angles[order], part.protocol.tr or 0.0)
+
+
+def _on_both_clocks(volumes: list[Frame]) -> list[float | None]:
+    """For series whose phases share one acquisition time, and whose trigger times each start anew."""
+    times: list[float | None] = []
+    for own in grouped(volumes, lambda frame: frame.protocol.series).values():
+        start, first = own[0].time, own[0].elapsed or 0
+        if start is None or any(frame.time != start for frame in own):
+            return [None] * len(volumes)
+        times += [start + (frame.elapsed or 0) - first for frame in own]
+    return times

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pydicom
+from pydicom.datadict import dictionary_VR
 from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.uid import ExplicitVRLittleEndian, MRImageStorage, generate_uid
 
@@ -33,6 +34,13 @@ _OPTIONAL = (
     *("PatientIdentityRemoved", "DeidentificationMethod", "DeidentificationMethodCodeSequence"),
     *("BodyPartExamined", "Laterality", "InstitutionName", "MagneticFieldStrength"),
 )
+_FORMS = {
+    "DA": r"\d{8}",
+    "TM": r"[\d.]+",
+    "AS": r"\d{3}[DWMY]",
+    "CS": r"[A-Z\d_ ]{1,16}",
+    "DS": r"[\d.]{1,16}",
+}
 # An MR image must have these, but a map has no value for them.
 _EMPTY = ("ScanOptions", "MRAcquisitionType", "RepetitionTime", "EchoTime", "EchoTrainLength")
 
@@ -76,8 +84,12 @@ def _study_of(sources: Sequence[Path]) -> Dataset:
         )
         source.decode()
         for keyword in _REQUIRED + _OPTIONAL:
-            if keyword in _REQUIRED or source.get(keyword):
-                setattr(dataset, keyword, source.get(keyword))
+            value = source.get(keyword)
+            # Anonymisers leave such dates as "***", for which a PACS refuses the series.
+            if not re.fullmatch(_FORMS.get(dictionary_VR(keyword), "(?s).*"), str(value)):
+                value = None
+            if keyword in _REQUIRED or value:
+                setattr(dataset, keyword, value)
     except Exception:  # pydicom can raise anything on a damaged file.
         dataset.clear()
     if not dataset.get("StudyInstanceUID"):

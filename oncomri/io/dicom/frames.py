@@ -127,7 +127,7 @@ class Scan:
             tags.numbers(fields.POSITION),
             b,
             direction,
-            averages.get(b) if b in averages else tags.number(fields.AVERAGES),  # type: ignore[arg-type]
+            averages.get(b) if b in averages else tags.number(fields.AVERAGES),
             _time_of_day(tags),
             vendors.elapsed(tags, vendor),
             (
@@ -270,8 +270,8 @@ def _tiles(whole: Frame, tags: Tags, tiling: Tiling) -> list[Frame]:
         ]
     else:
         places = [(position, None) for position in mosaic_positions(tags, whole.file, whole.protocol, tiling)]
-    if len(places) != tiling.count:
-        raise InputError(f"it holds {len(places)} slices, and others in its series {tiling.count}")
+    if len(places) != tiling.slices:
+        raise InputError(f"it holds {len(places)} slices, and others in its series {tiling.slices}")
     return [
         replace(whole, corner=tiling.corner(n), position=position, time=time or whole.time, note=tiling.note)
         for n, (position, time) in enumerate(places)

@@ -90,6 +90,13 @@ class Part:
         places = np.array(list({frame.position for frame in self.frames})) @ self.setting[0].axes
         return places[np.unique(cluster(places[:, 2], POSITION_TOLERANCE), return_index=True)[1]]
 
+    @functools.cached_property
+    def extent(self) -> np.ndarray:
+        """The lowest and highest voxel centres, in mm along i, j and k."""
+        plane = self.protocol.plane
+        across = [(plane.columns - 1) * plane.spacing[1], (plane.rows - 1) * plane.spacing[0], 0]
+        return np.array([self.places.min(axis=0), self.places.max(axis=0) + across])
+
     @property
     def volume_count(self) -> int:
         return round(len(self.frames) / len(self.places))
@@ -175,13 +182,13 @@ def _without_copies(frames: list[Frame]) -> tuple[list[Frame], list[Frame]]:
             kept += alike
             continue
         alike.sort(key=lambda frame: frame.file.fault is not None)
-        numbered = alike[0].counters[-1] != 0
         by_uid = grouped(alike, lambda frame: frame.file.uid or frame.file)
         copies += [frame for same in by_uid.values() for frame in same[1:]]
         firsts = [same[0] for same in by_uid.values()]
-        for same in grouped(
-            firsts, lambda f: checksum(f.file) if numbered and len(firsts) > 1 else f
-        ).values():
+        if len(firsts) == 1 or not alike[0].counters[-1]:
+            kept += firsts
+            continue
+        for same in grouped(firsts, lambda frame: checksum(frame.file)).values():
             kept.append(same[0])
             copies += same[1:]
     return kept, copies

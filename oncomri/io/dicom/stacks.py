@@ -101,8 +101,8 @@ class _Column:
                 run.append(following[run[-1]])
         if not all(len(run) > 1 and _is_even(heights[run]) for run in runs):
             raise InputError(
-                f"{sentence(self._name)} has unequal slice spacing, from {gaps.min():.3g} to {gaps.max():.3g} "
-                "mm. Slices may be missing: copy or export the whole series again."
+                f"{sentence(self._name)} has unequal slice spacing, from {gaps.min():.3g} to "
+                f"{gaps.max():.3g} mm. Slices may be missing: copy or export the whole series again."
             )
         return runs
 
@@ -140,7 +140,8 @@ class _Column:
 
     def _halves(self, frames: list[Frame], single: Counter[int]) -> tuple[list[Frame], list[Frame]]:
         room = single.copy()
-        first, second = [], []
+        first: list[Frame] = []
+        second: list[Frame] = []
         for frame in frames:
             room[self._labels[frame]] -= 1
             (first if room[self._labels[frame]] >= 0 else second).append(frame)

@@ -11,7 +11,7 @@ from oncomri.io.dicom.pixels import fill, signal_dtype
 from oncomri.io.dicom.stacks import Stack
 from oncomri.io.exams import counted
 from oncomri.io.image import LPS_TO_RAS
-from oncomri.io.limits import allocate, check_size
+from oncomri.io.limits import MAX_STATION_SPREAD, allocate, check_size
 
 # Of a voxel. A station this close to the grid is copied, not interpolated.
 _ON_GRID = 0.05
@@ -45,6 +45,14 @@ class Grid:
         low = starts.min(axis=0)
         self.shape = (len(stacks[0].slices[0]), *map(int, (starts + sizes).max(axis=0) - low))
         check_size(self.shape, self.name)
+        spread = np.ptp(starts, axis=0) * spacing
+        if spread.max() > MAX_STATION_SPREAD:
+            raise InputError(
+                f"{self.name} has parts {spread.max():,.0f} mm apart; the limit is {MAX_STATION_SPREAD:,}. "
+                "A position may be damaged: export the series again."
+            )
+        # Axial stations follow each other along k, and coronal ones along j.
+        self._along = int(np.argmax(spread))
         self._placed = [
             Placed(
                 stack,
@@ -64,8 +72,8 @@ class Grid:
         for stack in self.stacks:
             if stack.step and abs(stack.step - step) * (len(stack.slices) - 1) > 0.1 * step:
                 raise InputError(
-                    f"{self.name} has unequal slice spacing: {step:.3g} mm in one part and {stack.step:.3g} mm "
-                    "in another. Slices may be missing; if not, open each part by itself."
+                    f"{self.name} has unequal slice spacing: {step:.3g} mm in one part and "
+                    f"{stack.step:.3g} mm in another. Slices may be missing; if not, open each part alone."
                 )
         return step
 
@@ -73,17 +81,16 @@ class Grid:
         notes = list(dict.fromkeys(frame.note for frame in self.frames if frame.note))
         if len(self._placed) == 1:
             return notes
-        cover = np.zeros(self.shape[1], int)
+        cover = np.zeros(self.shape[1 + self._along], int)
         for placed in self._placed:
-            cover[placed.box[0]] += 1
+            cover[placed.box[self._along]] += 1
         notes.append(f"{len(self._placed)} stations were joined into one volume.")
         if cover.max() > 1:
-            notes.append("Where stations overlap, each slice comes from the one whose end is farther away.")
+            notes.append("Where stations overlap, each voxel comes from the one whose end is farther away.")
         if missing := int((cover == 0).sum()):
-            notes.append(
-                f"No image covers {counted(missing, 'slice')}, in a gap or missing; left unmeasured."
-            )
-        if shifted := sum(placed.fraction.any() for placed in self._placed):
+            noun = ("slice", "row", "column")[self._along]
+            notes.append(f"No image covers {counted(missing, noun)}, in a gap or missing; left unmeasured.")
+        if shifted := sum(bool(placed.fraction.any()) for placed in self._placed):
             notes.append(f"Linear interpolation moved {counted(shifted, 'station')} onto the common grid.")
         return notes
 
@@ -114,13 +121,15 @@ class Grid:
     def _owners(self) -> np.ndarray:
         """The station for each voxel, or -1. Averaging overlaps would blur motion and change the noise."""
         claims = [
-            (min(k - placed.box[0].start, placed.box[0].stop - 1 - k), number, k)
-            for number, placed in enumerate(self._placed)
-            for k in range(placed.box[0].start, placed.box[0].stop)
+            (min(n - span.start, span.stop - 1 - n), number, n)
+            for number, span in enumerate(placed.box[self._along] for placed in self._placed)
+            for n in range(span.start, span.stop)
         ]
         owner = np.full(self.shape[1:], -1, np.int32)
-        for _, number, k in sorted(claims):
-            owner[k][self._placed[number].box[1:]] = number
+        for _, number, n in sorted(claims):
+            box = list(self._placed[number].box)
+            box[self._along] = slice(n, n + 1)
+            owner[tuple(box)] = number
         return owner
 
 

@@ -50,11 +50,10 @@ _TRANSFER_SYNTAX = standard("TransferSyntaxUID")
 class Tags:
     """The elements of a file or of a sequence item. A missing or malformed value reads as empty."""
 
-    __slots__ = ("_content", "_shifts", "elements", "is_whole")
+    __slots__ = ("_content", "_shifts", "elements")
 
     def __init__(self, elements: dict[int, Any], content: bytes | mmap.mmap = b"") -> None:
         self.elements = elements
-        self.is_whole = True
         self._content = content
         self._shifts: dict[bytes, int] = {}
 
@@ -102,7 +101,7 @@ class Tags:
 
     def _bytes(self, element: Any) -> bytes:
         value = element.value
-        if value is None and getattr(element, "length", 0):
+        if value is None and hasattr(element, "length"):
             return self._content[element.value_tell : element.value_tell + element.length]
         return value if isinstance(value, bytes) else b""
 
@@ -159,7 +158,7 @@ def _parse(content: bytes | mmap.mmap, start: int) -> Header:
     stream.seek(start)
     elements: dict[int, Any] = {}
     tags, syntax = Tags(elements, content), ""
-    try:
+    with contextlib.suppress(Exception):  # A parser fed damaged bytes can raise anything.
         for element in data_element_generator(stream, False, True, lambda tag, *_: tag >> 16 != 2):
             elements[int(element.tag)] = element
         syntax = tags.text(_TRANSFER_SYNTAX) or ImplicitVRLittleEndian
@@ -172,6 +171,4 @@ def _parse(content: bytes | mmap.mmap, start: int) -> Header:
         little = syntax != ExplicitVRBigEndian
         for element in data_element_generator(stream, implicit, little, defer_size=_DEFER_ABOVE_BYTES):
             elements[int(element.tag)] = element
-    except Exception:  # A parser fed damaged bytes can raise anything.
-        tags.is_whole = False
     return Header(tags, str(syntax), len(content))

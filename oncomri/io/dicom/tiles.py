@@ -14,7 +14,7 @@ from oncomri.io.dicom.tags import Tags
 
 
 class Tiling(NamedTuple):
-    count: int
+    slices: int
     across: int
     rows: int
     columns: int
@@ -56,7 +56,7 @@ def mosaic_positions(tags: Tags, file: File, protocol: Protocol, tiling: Tiling)
     first = position + axes[:, :2] @ (margin * plane.spacing[::-1])
     stated = csa_numbers(tags.raw(vendors.SIEMENS_IMAGE_HEADER), b"SliceNormalVector")
     step = axes[:, 2] * protocol.slice_spacing * (-1 if len(stated) == 3 and stated @ axes[:, 2] < 0 else 1)
-    return list(map(tuple, (first + np.outer(np.arange(tiling.count), step)).tolist()))
+    return list(map(tuple, (first + np.outer(np.arange(tiling.slices), step)).tolist()))
 
 
 def _side(count: int) -> int:

@@ -39,6 +39,7 @@ _GE_B = Field(0x00431039, "IS", b"GEMS_PARM_01")
 _GE_GRADIENT = [Field(tag, "DS", b"GEMS_ACQU_01") for tag in (0x001910BB, 0x001910BC, 0x001910BD)]
 _GE_TIMER = Field(0x0021105E, "DS", b"GEMS_RELA_01")
 _GE_B_OFFSET = 1e9
+_SHORTEST_DIFFUSION_TR = 200.0
 GE_COMPONENT = Field(0x0043102F, "SS", b"GEMS_PARM_01")
 
 _PHILIPS_MR = b"Philips MR Imaging DD 001"
@@ -122,7 +123,8 @@ def _siemens(tags: Tags, protocol: Protocol, b: float | None, direction: Vector 
 
 def _ge(tags: Tags, protocol: Protocol, b: float | None, direction: Vector | None) -> Weighting:
     # Outside diffusion, these private elements are scratch space for the pulse sequence.
-    if not b and ("GR" not in protocol.scanning or "EP" in protocol.scanning):
+    spoiled = "GR" in protocol.scanning or (protocol.tr or np.inf) < _SHORTEST_DIFFUSION_TR
+    if not b and (not spoiled or "EP" in protocol.scanning):
         private = tags.number(_GE_B)
         b = b if private is None else private
     if not b:
