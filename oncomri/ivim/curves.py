@@ -1,0 +1,193 @@
+"""Reduces a block of voxels to weighted decay curves, which is all that the fits need.
+
+Inside the fits b is in 1000 s/mm², `d` is D in 10⁻³ mm²/s, `q` is ln D* in that unit, and each voxel's signal
+is scaled to a highest value of 1. Voxels lie along the last axis of every array.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from oncomri.blocks import at_least_two, product
+from oncomri.ivim.model import Bounds
+
+UNIT = 1e-3
+TINY = 1e-30
+# Squares of smaller exponentials would be subnormal, which is slow.
+_LOWEST_POWER = -28.0
+_LOG2_E = math.log2(math.e)
+
+Range = tuple[float, float]
+
+
+class Limits(NamedTuple):
+    d: Range
+    f: Range
+    q: Range
+
+    @classmethod
+    def of(cls, bounds: Bounds, fixed_d_star: float | None = None) -> "Limits":
+        slowest, fastest = bounds.d_star if fixed_d_star is None else (fixed_d_star, fixed_d_star)
+        # Where the bounds touch, the two compartments would be one.
+        top = min(bounds.d[1], slowest - 0.01 * (bounds.d[1] - bounds.d[0]))
+        return cls(
+            (bounds.d[0] / UNIT, top / UNIT), bounds.f, (math.log(slowest / UNIT), math.log(fastest / UNIT))
+        )
+
+
+class Estimate(NamedTuple):
+    """What every method gives. `d_star` is in 10⁻³ mm²/s."""
+
+    d: np.ndarray
+    f: np.ndarray
+    d_star: np.ndarray
+    s0: np.ndarray
+    d_sd: np.ndarray
+    f_sd: np.ndarray
+    d_star_sd: np.ndarray
+    s0_sd: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Curves:
+    """`y` (b, voxels) is the mean signal at each b times `root`, the square root of its acquisitions.
+
+    `root` is (b, 1) unless images are missing. `scatter` is the sum of squares between the repeats at each b,
+    `images` their number, and `scale` the signal that became 1.
+    """
+
+    b: np.ndarray
+    root: np.ndarray
+    y: np.ndarray
+    scatter: np.ndarray
+    images: np.ndarray
+    scale: np.ndarray
+
+    def __len__(self) -> int:
+        return self.y.shape[1]
+
+    def take(self, voxels: np.ndarray) -> "Curves":
+        root = self.root if self.root.shape[1] == 1 else self.root.take(voxels, axis=1)
+        per_voxel = (
+            values.take(voxels, axis=-1) for values in (self.y, self.scatter, self.images, self.scale)
+        )
+        return Curves(self.b, root, *per_voxel)
+
+    def decay(self, rate: np.ndarray) -> np.ndarray:
+        """root·exp(−b·rate), of shape (b, *rate.shape)."""
+        values = exponential(self.b, rate)
+        values *= lifted(self.root, values)
+        return values
+
+    def squares(
+        self, slow: np.ndarray, fast: np.ndarray, a_slow: np.ndarray, a_fast: np.ndarray
+    ) -> np.ndarray:
+        """The squared residuals of a mix of two decays, summed over b."""
+        residual = self.residual(slow, fast, a_slow, a_fast)
+        return dot(residual, residual)
+
+    def residual(
+        self, slow: np.ndarray, fast: np.ndarray, a_slow: np.ndarray, a_fast: np.ndarray
+    ) -> np.ndarray:
+        residual = slow * a_slow
+        residual += fast * a_fast
+        return np.subtract(lifted(self.y, residual), residual, out=residual)
+
+
+class Protocol:
+    """The images that a fit uses: `rows` of the exam, by rising b."""
+
+    def __init__(self, bvalues: np.ndarray, averages: np.ndarray | None, used: np.ndarray) -> None:
+        self.rows = np.flatnonzero(used)[np.argsort(bvalues[used], kind="stable")]
+        self.bvalues, self.shell = np.unique(bvalues[self.rows], return_inverse=True)
+        self.b = (self.bvalues * UNIT).astype(np.float32)
+        self.averages = np.ones((len(self.rows), 1), np.float32)
+        if averages is not None:
+            self.averages[:, 0] = averages[self.rows]
+        self.repeated = len(self.rows) > len(self.b)
+        self._members = (self.shell == np.arange(len(self.b))[:, None]).astype(np.float32)
+        # b-values within 2% of each other are one nominal value.
+        nominal = np.cumsum(np.diff(self.bvalues, prepend=-np.inf) > 0.02 * self.bvalues) - 1
+        self.distinct = int(nominal[-1]) + 1
+        self._nominal = (nominal[self.shell] == np.arange(self.distinct)[:, None]).astype(np.float32)
+
+    def groups(self, block: np.ndarray, needed: int) -> list["Group"]:
+        """The voxels of a block (images, voxels) that have signal at `needed` b-values.
+
+        NaN and 0 are missing values. Voxels without any form a group of their own, which is quicker to fit.
+        """
+        images = block[self.rows].astype(np.float32, copy=False)
+        known = np.isfinite(images) & (images != 0)
+        complete = known.all(axis=0)
+        if complete.all():
+            positive = images.max(axis=0) > 0
+            if positive.all():
+                return [Group(slice(None), images, self.averages)]
+            enough = complete = positive
+        else:
+            images = np.where(known, images, 0)
+            present = product(self._nominal, known.astype(np.float32)) > 0
+            enough = (present.sum(axis=0) >= needed) & (images.max(axis=0) > 0)
+        groups = []
+        for members, whole in ((enough & complete, True), (enough & ~complete, False)):
+            if members.any():
+                voxels = at_least_two(np.flatnonzero(members))
+                weights = self.averages if whole else self.averages * known.take(voxels, axis=1)
+                groups.append(Group(voxels, images.take(voxels, axis=1), weights))
+        return groups
+
+    def curves(self, images: np.ndarray, weights: np.ndarray, scale: np.ndarray | None = None) -> Curves:
+        scale = images.max(axis=0) if scale is None else scale
+        mean = images = images / scale
+        scatter = np.zeros_like(scale)
+        count = scatter + (weights > 0).sum(axis=0, dtype=np.float32)
+        if self.repeated:
+            total = product(self._members, weights)
+            mean = product(self._members, images * weights) / (total + TINY)
+            images -= mean[self.shell]
+            scatter, weights = dot(images * weights, images), total
+        root = np.sqrt(weights)
+        return Curves(self.b, root, mean * root, scatter, count, scale)
+
+
+class Group(NamedTuple):
+    """Some `voxels` of a block, their `images` and each image's weight, which is 0 where it is missing."""
+
+    voxels: slice | np.ndarray
+    images: np.ndarray
+    weights: np.ndarray
+
+
+def exponential(b: np.ndarray, rate: np.ndarray) -> np.ndarray:
+    """exp(−b·rate), of shape (b, *rate.shape). `b` rises."""
+    power = np.multiply.outer(b * -_LOG2_E, rate)
+    if not power[-1].min() >= _LOWEST_POWER:
+        power.clip(_LOWEST_POWER, np.inf, out=power)
+    return np.exp2(power, out=power)
+
+
+def dot(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """The sum of products over the first axis."""
+    return np.einsum("b...,b...->...", left, right)
+
+
+def lifted(values: np.ndarray, like: np.ndarray) -> np.ndarray:
+    """(first, voxels) or (first,), with new axes in between so that it broadcasts with `like`."""
+    return values.reshape(len(values), *(1,) * (like.ndim - 2), -1)
+
+
+def first_axis_argmax(scores: np.ndarray) -> np.ndarray:
+    """For up to 256 rows. numpy's own transposes the array first, and takes ten times as long."""
+    index = lifted(np.arange(len(scores), dtype=np.uint8), scores)
+    return ((scores == scores.max(axis=0)) * index).max(axis=0).astype(np.intp)
+
+
+def pick(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`values[rows[v], v]` for every position v of the other axes."""
+    return values.take(rows * rows.size + np.arange(rows.size).reshape(rows.shape))
+
+
+def nodes(limits: Range, count: int) -> np.ndarray:
+    return np.linspace(*limits, count, dtype=np.float32)

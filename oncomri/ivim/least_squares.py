@@ -1,0 +1,165 @@
+"""Bounded least squares: a coarse grid, Newton steps in (D, ln D*), and a search for a second minimum."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from oncomri.blocks import at_least_two, product
+from oncomri.ivim.curves import (
+    TINY,
+    Curves,
+    Estimate,
+    Limits,
+    dot,
+    exponential,
+    first_axis_argmax,
+    nodes,
+    pick,
+)
+from oncomri.ivim.tangent import ROUNDING, Pair, inverse, tangent_at
+
+# A step that would gain less than this share of the squared error is not taken.
+TOLERANCE = 3e-6
+# The squared error that float32 leaves in a curve without noise.
+LEAST_RSS = 1e-12
+_GRID_D, _GRID_Q, _SCAN_Q = 10, 7, 20
+_MAX_STEPS = 30
+# Another minimum is tried if the scan puts it within this factor of the first.
+_RIVAL = 1.03
+
+
+class Optimum(NamedTuple):
+    d: np.ndarray
+    f: np.ndarray
+    q: np.ndarray
+    s0: np.ndarray
+    rss: np.ndarray
+
+
+def solve(curves: Curves, limits: Limits, tolerance: float = TOLERANCE) -> Optimum:
+    best = descend(curves, limits, *_grid_start(curves, limits), tolerance)
+    if limits.q[0] == limits.q[1]:
+        return best
+    q, rss = scan(curves, limits, best.d)
+    rival = np.abs(q - best.q) > q[1] - q[0]
+    rival |= best.f <= limits.f[0]
+    rival[1:] &= rss[1:] < rss[:-1]
+    rival[:-1] &= rss[:-1] < rss[1:]
+    score = rival * (_RIVAL * best.rss - rss)
+    voxels = at_least_two(np.flatnonzero(score.max(axis=0) > 0))
+    if len(voxels):
+        start = q[first_axis_argmax(score.take(voxels, axis=1)), 0]
+        other = descend(curves.take(voxels), limits, best.d[voxels], start, tolerance)
+        better = other.rss < best.rss[voxels]
+        for values, new in zip(best, other, strict=True):
+            values[voxels[better]] = new[better]
+    return best
+
+
+def scan(curves: Curves, limits: Limits, d: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Values of q (nodes, 1) and the least squared error at each, with the slow decay linearised at `d`."""
+    q = nodes(limits.q, _SCAN_Q)
+    fast = exponential(curves.b, np.exp(q)).T
+    slow = curves.decay(d)
+    whole = length = product(fast * fast, curves.root**2)
+    rest, slope = curves.y, slow * curves.b[:, None]
+    for axis in (slow, slope):
+        axis /= np.sqrt(dot(axis, axis))
+        rest = rest - axis * dot(axis, rest)
+        length = length - product(fast, axis * curves.root) ** 2
+        if axis is slow:
+            slope -= slow * dot(slow, slope)
+    gain = product(fast, rest * curves.root).clip(0, np.inf)
+    return q[:, None], dot(rest, rest) - gain * gain / np.maximum(length, ROUNDING * whole)
+
+
+def descend(
+    curves: Curves, limits: Limits, d: np.ndarray, q: np.ndarray, tolerance: float = TOLERANCE
+) -> Optimum:
+    """The nearest minimum, by Newton steps in a trust region. S0 and f are solved exactly at each point."""
+    state = _probe(curves, limits, d, q)
+    result = np.empty((len(Optimum._fields), len(curves)), np.float32)
+    voxels, radius = np.arange(len(curves)), np.ones(len(curves), np.float32)
+    for remaining in range(_MAX_STEPS, -1, -1):
+        step_d, step_q, gain = _step(state, radius, limits)
+        moving = (gain > tolerance * state[4] + LEAST_RSS) & (remaining > 0)
+        if not moving.all():
+            done = np.flatnonzero(~moving)
+            result[:, voxels[done]] = state[: len(result)].take(done, axis=1)
+            if len(done) == len(voxels):
+                break
+            keep = at_least_two(np.flatnonzero(moving))
+            curves, state = curves.take(keep), state.take(keep, axis=1)
+            voxels, radius, step_d, step_q = voxels[keep], radius[keep], step_d[keep], step_q[keep]
+        trial = _probe(
+            curves, limits, (state[0] + step_d).clip(*limits.d), (state[2] + step_q).clip(*limits.q)
+        )
+        worse = np.flatnonzero(~(trial[4] < state[4]))
+        trial[:, worse] = state[:, worse]
+        radius = np.minimum(1.5 * radius, 1)
+        radius[worse] = 0.25 * np.maximum(np.abs(step_d[worse]), np.abs(step_q[worse]))
+        state = trial
+    return Optimum(*result)
+
+
+def with_uncertainty(
+    curves: Curves,
+    limits: Limits,
+    d: np.ndarray,
+    f: np.ndarray,
+    q: np.ndarray,
+    s0: np.ndarray,
+    variance: np.ndarray,
+) -> Estimate:
+    """SDs from the curvature at the estimate. None exceeds that of a uniform spread over the bounds."""
+    at = tangent_at(curves, limits, d, q, f)
+    precision = at.normal() / (variance + LEAST_RSS)
+    for axis, (low, high) in enumerate(limits):
+        precision[axis, axis] += 12 / max(high - low, 1e-9) ** 2
+    covariance, slopes = inverse(precision), at.s0_slopes()
+    s0_variance = variance / at.norm + np.abs(dot(dot(covariance, slopes), slopes))
+    d_sd, f_sd, q_sd = (np.sqrt(covariance[axis, axis]) for axis in range(3))
+    d_star = np.exp(q)
+    return Estimate(d, f, d_star, s0, d_sd, f_sd, d_star * q_sd, np.sqrt(s0_variance))
+
+
+def _grid_start(curves: Curves, limits: Limits) -> tuple[np.ndarray, np.ndarray]:
+    d, q = nodes(limits.d, _GRID_D), np.unique(nodes(limits.q, _GRID_Q))
+    slow, fast = exponential(curves.b, d).T, exponential(curves.b, np.exp(q)).T
+    weights, signal = curves.root**2, curves.y * curves.root
+    ss, ys, yf = product(slow * slow, weights), product(slow, signal), product(fast, signal)
+    explained = np.empty((len(q), len(d), len(curves)), np.float32)
+    for row, decay in enumerate(fast):
+        pair = Pair(ss, product(slow * decay, weights), dot(decay * decay, weights), ys, yf[row])
+        f = pair.best_f(limits.f)
+        np.divide(pair.overlap(f) ** 2, pair.norm(f), out=explained[row])
+    at_q = first_axis_argmax(explained.max(axis=1))
+    return d[pick(first_axis_argmax(explained.swapaxes(0, 1)), at_q)], q[at_q]
+
+
+def _probe(curves: Curves, limits: Limits, d: np.ndarray, q: np.ndarray) -> np.ndarray:
+    """An Optimum's rows, then the gradient and curvature in (d, q) when f follows as far as it may."""
+    at = tangent_at(curves, limits, d, q)
+    follows = ((at.f > limits.f[0]) & (at.f < limits.f[1])) / at.h_ff
+    by_d, by_q = at.h_df * follows, at.h_fq * follows
+    h_dd = np.maximum(at.h_dd - by_d * at.h_df, ROUNDING * at.h_dd)
+    h_dq, h_qq = at.h_dq - by_d * at.h_fq, at.h_qq - by_q * at.h_fq
+    bend_d, bend_q = at.bending()
+    h_dd += np.maximum(bend_d, -0.5 * h_dd) + TINY
+    shared = h_dq * h_dq / h_dd
+    own = np.maximum(h_qq - shared, ROUNDING * at.h_qq)
+    own = np.maximum(h_qq - shared + bend_q, 0.02 * own) + TINY
+    g_d, g_q = at.g_d - by_d * at.g_f, at.g_q - by_q * at.g_f
+    return np.array([d, at.f, q, at.s0, at.rss, g_d, g_q, h_dd, h_dq, shared + own, own])
+
+
+def _step(state: np.ndarray, radius: np.ndarray, limits: Limits) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The least point of the quadratic model within the bounds and the trust region, and what it gains."""
+    d, _, q, _, _, g_d, g_q, h_dd, h_dq, h_qq, own = state
+    low_d, high_d = np.maximum(limits.d[0] - d, -radius), np.minimum(limits.d[1] - d, radius)
+    low_q, high_q = np.maximum(limits.q[0] - q, -radius), np.minimum(limits.q[1] - q, radius)
+    step_q = np.minimum(np.maximum((g_q - h_dq * g_d / h_dd) / own, low_q), high_q)
+    step_d = np.minimum(np.maximum((g_d - h_dq * step_q) / h_dd, low_d), high_d)
+    step_q = np.minimum(np.maximum((g_q - h_dq * step_d) / h_qq, low_q), high_q)
+    gain = step_d * (2 * (g_d - h_dq * step_q) - h_dd * step_d) + step_q * (2 * g_q - h_qq * step_q)
+    return step_d, step_q, gain

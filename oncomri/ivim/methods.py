@@ -1,0 +1,136 @@
+"""The seven methods, each as what it needs, what it learns from the exam, and how it fits a group of voxels."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from oncomri.blocks import spans
+from oncomri.ivim import least_squares, rician, segmented
+from oncomri.ivim.curves import Curves, Estimate, Group, Limits, Protocol
+from oncomri.ivim.learnt import Noise, TablePrior
+from oncomri.ivim.linear_posterior import MODE_COUNTS, LinearPosterior
+from oncomri.ivim.log_posterior import GaussianPrior, LogPosterior
+from oncomri.ivim.posterior import Likelihood
+
+# A noise level that the user gives counts for this many degrees of freedom.
+_GIVEN_NOISE_DOF = 100.0
+# Voxels of a sample whose nodes are held at once.
+_SAMPLE_BLOCK = 512
+
+
+@dataclass
+class Method:
+    """Bounded least squares, and the base of the others. `noise` is the SD of one acquisition, if known."""
+
+    protocol: Protocol
+    limits: Limits
+    noise: float | None
+
+    # b-values × voxels in a block, and the number of voxels that the method learns from.
+    block_values = 100_000
+    sample_size = 0
+
+    @property
+    def parameters(self) -> int:
+        return 3 if self.limits.q[0] == self.limits.q[1] else 4
+
+    def learn(self, sample: list[Group]) -> None:
+        """Take what is needed from these voxels of the exam."""
+
+    def fit(self, group: Group, curves: Curves) -> Estimate:
+        best = self._optimum(group, curves)
+        if self.noise is None:
+            dof = curves.images - self.parameters
+            variance = (best.rss + curves.scatter) / np.where(dof > 0, dof, np.nan)
+        else:
+            variance = (self.noise / curves.scale) ** 2
+        return least_squares.with_uncertainty(curves, self.limits, *best[:4], variance)
+
+    def _optimum(self, group: Group, curves: Curves) -> least_squares.Optimum:
+        return least_squares.solve(curves, self.limits)
+
+    def _curves(self, sample: list[Group], size: int = _SAMPLE_BLOCK) -> list[Curves]:
+        whole = [self.protocol.curves(group.images, group.weights) for group in sample]
+        return [curves.take(np.r_[span]) for curves in whole for span in spans(len(curves), size)]
+
+    def _learnt_noise(self, sample: list[Group]) -> Noise:
+        curves, limits = self._curves(sample, self.sample_size), self.limits
+        # Four images leave no residual, unless D* is held.
+        held = limits._replace(q=(sum(limits.q) / 2,) * 2)
+        return Noise.learn(curves, limits, 4) or Noise.learn(curves, held, 3) or Noise(0.0, 0.0)
+
+
+class Adaptive(Method):
+    block_values = 36_000
+
+    def _optimum(self, group: Group, curves: Curves) -> least_squares.Optimum:
+        return segmented.solve(curves, self.limits)
+
+
+class MaximumLikelihood(Method):
+    sample_size = 4096
+
+    def learn(self, sample: list[Group]) -> None:
+        self.noise = self.noise or self._learnt_noise(sample).sd
+
+    def _optimum(self, group: Group, curves: Curves) -> least_squares.Optimum:
+        if not self.noise:
+            return super()._optimum(group, curves)
+        return rician.solve(self.protocol, group, curves, self.limits, self.noise)
+
+
+class BayesianLin(Method):
+    block_values = 25_000
+
+    def fit(self, group: Group, curves: Curves) -> Estimate:
+        return LinearPosterior(curves, self.limits, Likelihood(curves)).means()
+
+
+class BayesianLinModes(Method):
+    block_values = 1_500
+
+    def fit(self, group: Group, curves: Curves) -> Estimate:
+        return LinearPosterior(curves, self.limits, Likelihood(curves), counts=MODE_COUNTS).modes()
+
+
+@dataclass
+class BayesianLog(Method):
+    prior: GaussianPrior = field(init=False)
+
+    block_values = 25_000
+    sample_size = 1024
+
+    def learn(self, sample: list[Group]) -> None:
+        self.prior = GaussianPrior.learn(self._curves(sample, self.sample_size), self.limits)
+
+    def fit(self, group: Group, curves: Curves) -> Estimate:
+        return LogPosterior(curves, self.limits, self.prior).means()
+
+
+class Auto(Method):
+    block_values = 25_000
+    sample_size = 3072
+
+    def learn(self, sample: list[Group]) -> None:
+        self._noise = Noise(self.noise, _GIVEN_NOISE_DOF) if self.noise else self._learnt_noise(sample)
+        self.noise = self._noise.sd
+        self.prior = TablePrior(self.limits)
+        self.prior.learn([self._problem(curves) for curves in self._curves(sample)])
+
+    def fit(self, group: Group, curves: Curves) -> Estimate:
+        curves, likelihood = self._problem(curves)
+        return LinearPosterior(curves, self.limits, likelihood, self.prior).means()
+
+    def _problem(self, curves: Curves) -> tuple[Curves, Likelihood]:
+        return curves, Likelihood(curves, self._noise.dof, self._noise.sd)
+
+
+METHODS: dict[str, type[Method]] = {
+    "auto": Auto,
+    "free": Method,
+    "fixed": Method,
+    "adaptive": Adaptive,
+    "mle": MaximumLikelihood,
+    "bayesian-log": BayesianLog,
+    "bayesian-lin": BayesianLin,
+}
