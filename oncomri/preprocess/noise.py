@@ -52,7 +52,7 @@ def without_bias(mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Noise:
-    """`variance` (j, i) is σ², and `observed` that of the magnitudes. `share` (n, 1, 1) scales σ² per image."""
+    """`variance` (j, i) is σ², `observed` that of the magnitudes, and `share` (n, 1, 1) each image's part."""
 
     variance: np.ndarray
     observed: np.ndarray
@@ -91,11 +91,16 @@ def estimate_noise(images: np.ndarray, valid: np.ndarray, quiet: np.ndarray) -> 
         variance = observed / local_mean(np.einsum("n,nji->ji", part, relative)).clip(_RAYLEIGH, 1)
 
     # Scanners average high b-values more often, and seldom say so. Anatomy can only raise this estimate.
-    own = np.minimum(np.square(detail) / (relative.clip(_RAYLEIGH, 1) * variance), _EDGE).sum(
-        axis=(1, 2), keepdims=True
-    )
-    own /= max(known.sum(), 1)
-    return Noise(variance, observed, np.where(own < _QUIETER, own.clip(1e-3, 1), np.float32(1)))
+    squares = np.square(detail)
+    share = np.ones((len(images), 1, 1), np.float32)
+    for _ in range(3):
+        expected = share * variance
+        ratio = squares / (_relative_variance(squared_mean, expected).clip(_RAYLEIGH, 1) * expected)
+        own = share * ratio.clip(0, _EDGE).sum(axis=(1, 2), keepdims=True) / max(known.sum(), 1)
+        if own.min() >= _QUIETER:
+            break
+        share = np.where(own < _QUIETER, own.clip(1e-3, 1), np.float32(1))
+    return Noise(variance, observed, share)
 
 
 def _detail(images: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -103,8 +108,8 @@ def _detail(images: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, np.ndarr
     difference, whole, inner = images, valid, [slice(None), slice(None)]
     for axis in (-2, -1):
         if valid.shape[axis] > _LAG:
-            rest = (slice(None),) * (-1 - axis)
-            before, after = (..., slice(None, -_LAG), *rest), (..., slice(_LAG, None), *rest)
+            before = (..., slice(None, -_LAG)) + (slice(None),) * (-1 - axis)
+            after = (..., slice(_LAG, None)) + (slice(None),) * (-1 - axis)
             difference = (difference[after] - difference[before]) * np.float32(math.sqrt(0.5))
             whole = whole[after] & whole[before]
             inner[axis] = slice(_LAG // 2, -(_LAG // 2))

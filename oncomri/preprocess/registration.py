@@ -5,7 +5,7 @@ looks much like the image, has little noise, and lies where the first image does
 """
 
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -28,8 +28,8 @@ _NODE_MM = 14.0
 _BATCH = 4
 # The least share of the newest image in the template.
 _RENEWAL = 0.2
-# Contrast alone can give evidence of nearly _CLEAR. Less counts only where this share of the images exceed it.
-_CLEAR, _LIKELY, _RESTLESS = 0.25, 0.05, 0.25
+# Evidence for motion. Contrast alone stays below _CLEAR, and seldom passes _SUSPECT for a rigid motion.
+_CLEAR, _SUSPECT, _LIKELY = 0.25, 0.1, 0.05
 _ALIGNING_SHARE = 0.6
 
 
@@ -47,16 +47,11 @@ def register(
             f"Slices of {series.shape[1]} × {series.shape[2]} voxels are too small to show motion; they need "
             f"{MIN_SIDE} along each side. Use the uncropped exam, or turn motion correction off."
         )
-    result = replace(series, signal=series.signal.astype(np.float32))
-    chains = [list(result.signal)]
-    if isinstance(result, DWISeries):
-        chains = [[result.signal[n] for n in np.argsort(result.bvalues, kind="stable")]]
-    elif result.vfa is not None:
-        vfa = replace(result.vfa, signal=result.vfa.signal.astype(np.float32))
-        result = replace(result, vfa=vfa)
-        unlike = np.abs(np.log(np.divide(vfa.flip_angles, result.flip_angle or np.max(vfa.flip_angles))))
-        chains.append([result.signal[0], *(vfa.signal[n] for n in np.argsort(unlike, kind="stable"))])
-
+    copies: dict[str, Any] = {"signal": series.signal.astype(np.float32)}
+    if vfa := getattr(series, "vfa", None):
+        copies["vfa"] = replace(vfa, signal=vfa.signal.astype(np.float32))
+    result = replace(series, **copies)
+    chains = _chains(result)
     field = _Field(series)
     count = sum(len(chain) - 1 for chain in chains)
     alignments: list[Alignment] = []
@@ -67,13 +62,26 @@ def register(
             chain, field, kind == "deformable", threads, stage(progress, done, done + share)
         )
         done += share
-    restless = sum(max(found.evidence) > _CLEAR for found in alignments) >= _RESTLESS * count
+    # A patient who moves in a quarter of the images is likely to have moved in the doubtful ones too.
+    suspects = sum(found.evidence[0] > _SUSPECT or max(found.evidence) > _CLEAR for found in alignments)
+    restless = suspects >= max(count / 4, 3)
     volumes = [volume for chain in chains for volume in chain[1:]]
     motions = [found.supported(_LIKELY if restless else _CLEAR) for found in alignments]
     moved = [(volume, motion) for volume, motion in zip(volumes, motions, strict=True) if motion]
     for_each(lambda item: field.undo(*item), moved, threads, stage(progress, done, 1))
     note = f"{kind.capitalize()} motion correction moved {len(moved)} of {count + 1} images."
     return replace(result, source=replace(series.source, notes=(*series.source.notes, note)))
+
+
+def _chains(series: DWISeries | DCESeries) -> list[list[np.ndarray]]:
+    """Runs of volumes in order of contrast, each starting at the reference."""
+    if isinstance(series, DWISeries):
+        return [[series.signal[n] for n in np.argsort(series.bvalues, kind="stable")]]
+    if series.vfa is None:
+        return [list(series.signal)]
+    angles = series.vfa.flip_angles
+    order = np.argsort(np.abs(angles - (series.flip_angle or angles.max())), kind="stable")
+    return [list(series.signal), [series.signal[0], *(series.vfa.signal[n] for n in order)]]
 
 
 class _Field:
