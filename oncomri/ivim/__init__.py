@@ -4,6 +4,7 @@ Gurney-Champion et al., PLoS ONE 13:e0194590 (2018). docs/ivim-methods.md lists 
 """
 
 from oncomri.body import find_body
+from oncomri.ivim.comparison import Comparison, compare
 from oncomri.ivim.fitting import DEFAULT_D_STAR, HIGHEST_B, METHODS, Fitter, fit
 from oncomri.ivim.model import PRESETS, RELAXATIONS, Bounds, Relaxation, signal
 from oncomri.ivim.result import QUANTITIES, IVIMFit
@@ -17,9 +18,11 @@ __all__ = [
     "QUANTITIES",
     "RELAXATIONS",
     "Bounds",
+    "Comparison",
     "Fitter",
     "IVIMFit",
     "Relaxation",
+    "compare",
     "find_body",
     "fit",
     "segment_table",
