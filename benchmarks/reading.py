@@ -32,21 +32,22 @@ MARKS = {
 }
 
 
-def templates(exam: Path) -> tuple[list[bytes], np.ndarray]:
-    """The exam's files at one position, and the normal to its slices."""
-    datasets = [pydicom.dcmread(path) for path in read_dwi(exam).source.dicom_files]
-    first = np.array(datasets[0].ImagePositionPatient, float)
-    files = []
-    for dataset in (one for one in datasets if np.allclose(one.ImagePositionPatient, first, atol=0.1)):
+def templates(exam: Path) -> tuple[list[list[bytes]], np.ndarray]:
+    """The exam's files by slice and volume, and the normal to its slices."""
+    slices: dict[int, list[bytes]] = {}
+    for path in read_dwi(exam).source.dicom_files:
+        dataset = pydicom.dcmread(path)
+        normal = axes(list(dataset.ImageOrientationPatient))[:, 2]
+        height = round(normal @ np.array(dataset.ImagePositionPatient, float))
         dataset.update(MARKS)
         dataset.file_meta.MediaStorageSOPInstanceUID = dataset.SOPInstanceUID
         dataset.save_as(stream := io.BytesIO())
-        files.append(stream.getvalue())
-    return files, axes(list(datasets[0].ImageOrientationPatient))[:, 2]
+        slices.setdefault(height, []).append(stream.getvalue())
+    return list(slices.values()), normal
 
 
 def write_folder(folder: Path, exam: Path, volumes: int) -> None:
-    files, normal = templates(exam)
+    slices, normal = templates(exam)
     for number, (station, n, k) in enumerate(np.ndindex(STATIONS, volumes, SLICES)):
         position = normal * STEP * (k + station * (SLICES - OVERLAP))
         values = (
@@ -57,6 +58,7 @@ def write_folder(folder: Path, exam: Path, volumes: int) -> None:
             f"1.2.{10**11 + station}",
             f"1.3.{10**11 + number}",
         )
+        files = slices[k % len(slices)]
         content = files[n % len(files)]
         for mark, value in zip(MARKS.values(), values, strict=True):
             content = content.replace(mark.encode(), value.encode())
@@ -74,15 +76,17 @@ def dcm2niix_seconds(folder: Path) -> float:
         return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
 
-def measure(exam: Path, volumes: int, repeats: int) -> None:
+def measure(exam: Path, volumes: int) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder, count = Path(name), STATIONS * SLICES * volumes
         write_folder(folder, exam, volumes)
         assert read_dwi(folder).signal.shape[:2] == (volumes, STATIONS * (SLICES - OVERLAP) + OVERLAP)
-        ours = core_seconds(lambda: read_dwi(folder), repeats)
-        plain = core_seconds(lambda: plain_loop(folder), repeats)
-        converter = duration(dcm2niix_seconds(folder)) if shutil.which("dcm2niix") else "not installed"
-        row(exam.name, f"{count:,}", duration(ours), duration(plain), ratio(plain / ours), converter)
+        ours, peers = core_seconds(lambda: read_dwi(folder), 1), ["", "", ""]
+        if volumes == VOLUMES:
+            plain = core_seconds(lambda: plain_loop(folder), 1)
+            converter = duration(dcm2niix_seconds(folder)) if shutil.which("dcm2niix") else "not installed"
+            peers = [duration(plain), ratio(plain / ours), converter]
+        row(exam.name, f"{count:,}", duration(ours), *peers)
 
 
 def main() -> None:
@@ -90,8 +94,8 @@ def main() -> None:
     exams = [Path(name) for name in sys.argv[1:]] or [SHARED_DATA / "scanner" / case for case in CASES]
     table("Opening DICOM, CPU time", "Headers", "Slices", "OncoMRI", "pydicom loop", "Ratio", "dcm2niix")
     for exam in exams:
-        measure(exam, VOLUMES, repeats=2)
-    measure(exams[0], 10 * VOLUMES, repeats=1)
+        measure(exam, VOLUMES)
+    measure(exams[0], 10 * VOLUMES)
 
 
 if __name__ == "__main__":

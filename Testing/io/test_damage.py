@@ -2,17 +2,23 @@
 
 import contextlib
 import copy
+import io
 import shutil
+import struct
 import tracemalloc
 
 import nibabel
 import numpy as np
 import pytest
+from pydicom.filebase import DicomBytesIO
+from pydicom.filereader import data_element_generator
+from pydicom.filewriter import write_dataset
 from pydicom.uid import generate_uid
-from support.dicom_writer import enhanced, images, noise, write
+from support.dicom_writer import MAKERS, enhanced, images, noise, write
 
 from oncomri import InputError, read_dce, read_dwi
 from oncomri.io import reading
+from oncomri.io.dicom.repeats import Repeats
 
 SIGNAL, B = noise(3, 5, 4, 6), [0, 400, 800]
 
@@ -138,3 +144,23 @@ def test_paths_that_hold_nothing(tmp_path):
     for path, message in [(tmp_path, "no diffusion"), (tmp_path / "gone", "does not exist"), ("", "No file")]:
         with pytest.raises(InputError, match=message):
             read_dwi(path)
+
+
+def test_repeated_elements_equal_those_that_pydicom_reads_afresh():
+    def values(elements):
+        return {tag: getattr(e, "length", 0) and (e.length, e.value) for tag, e in elements.items()}
+
+    random, repeats = np.random.default_rng(0), Repeats(False, True)
+    datasets = [one for vendor in MAKERS for one in images(SIGNAL, B, vendor=vendor)]
+    for n in random.integers(0, len(datasets), 450):
+        stream = DicomBytesIO()
+        stream.is_implicit_VR, stream.is_little_endian = False, True
+        write_dataset(stream, datasets[n])
+        content, found = stream.getvalue()[: random.integers(100, 3000)], {}
+        try:
+            expected = {e.tag: e for e in data_element_generator(io.BytesIO(content), False, True)}
+        except struct.error:
+            continue
+        for elements in repeats.elements(content, io.BytesIO(content)):
+            found |= elements
+        assert values(found) == values(expected)

@@ -1,5 +1,6 @@
 """Lists of numbers as people save and paste them."""
 
+import itertools
 import re
 from pathlib import Path
 
@@ -9,10 +10,13 @@ from oncomri.errors import InputError
 from oncomri.io.limits import MAX_TEXT_BYTES
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
-_STARTS_WITH_NUMBER = re.compile(r"[\s,;|]*([+-]?[.,]?\d[\d.,eE+-]*|nan|-?inf)([\s;|]|$)", re.IGNORECASE)
-_LABEL = re.compile(r".*[:=]|\s*[^\d\s,;|][^,;|\t]*[,;|\t]|\s*[^\d\s,;|]\S*\s")
+# A stand-in for a missing number counts as one, so that it is refused, not skipped as a label.
+_STARTS_WITH_NUMBER = re.compile(
+    r"[\s,;|]*([+-]?[.,]?\d[\d.,eE+-]*|nan|-?inf(inity)?|n/?a|null)([\s,;|]|$)", re.IGNORECASE
+)
+_LABEL = re.compile(r".*[:=]|\s*[^\d\s,;|][^,;|\t]*(?<! \d)[,;|\t]|\s*[^\d\s,;|]\S*\s")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
-_DECORATION = str.maketrans({"\ufeff": None, "−": "-"} | dict.fromkeys("\"'[](){}", " "))
+_DECORATION = str.maketrans({"\ufeff": None, "−": "-"} | dict.fromkeys("\"'`[](){}", " "))
 
 
 def read_text(path: Path) -> str:
@@ -55,6 +59,12 @@ def parse_rows(text: str, what: str) -> list[list[float]]:
                 raise InputError(
                     f"The {what} hold {cell[:40]!r} on line {number}, which is not a number. "
                     "Give plain numbers, without units."
+                )
+        for first, second in itertools.pairwise(row):
+            if re.fullmatch(r"[1-9]\d? 0\d\d", f"{first} {second}"):
+                raise InputError(
+                    f"The {what} hold {first} and {second} on line {number}, which may be one number. "
+                    "Write it with no thousands separator."
                 )
         if re.search(r"\d *([,;\t]) *\1[\s,;]*\d", lines[number]) and "\t\t" not in lines[number]:
             raise InputError(f"The {what} have an empty cell on line {number}. Fill it in or remove it.")

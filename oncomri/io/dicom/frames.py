@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -20,6 +21,7 @@ from oncomri.errors import InputError
 from oncomri.io.dicom import fields, purpose, vendors
 from oncomri.io.dicom.enhanced import frame_tags
 from oncomri.io.dicom.model import File, Frame, Layout, Plane, Protocol, Series, Vector
+from oncomri.io.dicom.repeats import Repeats
 from oncomri.io.dicom.tags import UNDEFINED_LENGTH, Field, Header, Tags, open_header
 from oncomri.io.dicom.tiles import Tiling, mosaic_positions, tiling_of
 from oncomri.io.limits import MAX_FRAMES_PER_FILE, MAX_IMAGE_SIDE, MAX_VOXELS
@@ -79,11 +81,12 @@ class Scan:
     damaged: list[Damaged] = field(default_factory=list)
     ignored: dict[str, list[Path]] = field(default_factory=dict)
     _shared: dict[tuple, _Shared] = field(default_factory=dict)
+    _repeats: Callable[[bool, bool], Repeats] = field(default_factory=lambda: functools.cache(Repeats))
     _tilings: dict[tuple, Tiling | None] = field(default_factory=dict)
 
     def add(self, path: Path) -> None:
         try:
-            with open_header(path) as header:
+            with open_header(path, self._repeats) as header:
                 if header:
                     self._add_dicom(path, header)
                 elif path.suffix.lower() in (".dcm", ".ima"):

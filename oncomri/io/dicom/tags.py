@@ -9,7 +9,7 @@ import io
 import mmap
 import os
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,11 +18,12 @@ from pydicom.filereader import data_element_generator, read_sequence
 from pydicom.uid import DeflatedExplicitVRLittleEndian, ExplicitVRBigEndian, ImplicitVRLittleEndian
 from pydicom.values import convert_numbers
 
+from oncomri.io.dicom.repeats import Repeats
+
 UNDEFINED_LENGTH = 0xFFFFFFFF
 
 # A smaller file is read whole, which is quicker than mapping it.
 _MAP_ABOVE_BYTES = 256_000
-_DEFER_ABOVE_BYTES = 2048
 _MAX_INFLATED_BYTES = 1 << 30
 _BINARY = {"FD": "d", "FL": "f", "US": "H", "SS": "h", "UL": "L", "SL": "l"}
 _UNTYPED = (None, "UN", "OB", "OW")
@@ -136,7 +137,7 @@ class Header(NamedTuple):
 
 
 @contextlib.contextmanager
-def open_header(path: Path) -> Iterator[Header | None]:
+def open_header(path: Path, repeats: Callable[[bool, bool], Repeats]) -> Iterator[Header | None]:
     """None if the file is not DICOM. Of a damaged file, the elements before the damage."""
     with open(path, "rb", buffering=0) as file, contextlib.ExitStack() as cleanup:  # noqa: PTH123
         content: bytes | mmap.mmap
@@ -145,15 +146,15 @@ def open_header(path: Path) -> Iterator[Header | None]:
         else:
             content = file.read()
         if content[128:132] == b"DICM":
-            yield _parse(content, 132)
-        else:
+            yield _parse(content, 132, repeats)
+        elif content[:2] in (b"\2\0", b"\x08\0") and content[3:4] == b"\0":
             # Older archives store data sets with no preamble.
-            yield (
-                _parse(content, 0) if content[:2] in (b"\2\0", b"\x08\0") and content[3:4] == b"\0" else None
-            )
+            yield _parse(content, 0, repeats)
+        else:
+            yield None
 
 
-def _parse(content: bytes | mmap.mmap, start: int) -> Header:
+def _parse(content: bytes | mmap.mmap, start: int, repeats: Callable[[bool, bool], Repeats]) -> Header:
     stream: Any = io.BytesIO(content) if isinstance(content, bytes) else content
     stream.seek(start)
     elements: dict[int, Any] = {}
@@ -169,6 +170,6 @@ def _parse(content: bytes | mmap.mmap, start: int) -> Header:
         # What the first element looks like outranks what the meta information claims.
         implicit = not content[start + 4 : start + 6].isalpha()
         little = syntax != ExplicitVRBigEndian
-        for element in data_element_generator(stream, implicit, little, defer_size=_DEFER_ABOVE_BYTES):
-            elements[int(element.tag)] = element
+        for found in repeats(implicit, little).elements(content, stream):
+            elements |= found
     return Header(tags, str(syntax), len(content))
