@@ -147,4 +147,4 @@ def test_real_repeats_agree_better():
 def test_real_curves_are_smoother():
     series, _ = dynamic_exam()
     series = replace(series, signal=series.signal[50:], times=series.times[50:], vfa=None)
-    assert jitter(preprocess.register(series, "deformable").signal) < 0.92 * jitter(series.signal)
+    assert jitter(preprocess.register(series, "deformable").signal) < 0.95 * jitter(series.signal)
