@@ -11,7 +11,6 @@ from oncomri.adc.noise import chi_mean
 from oncomri.adc.trace import trace_average
 from oncomri.blocks import Progress, for_each
 from oncomri.errors import InputError
-from oncomri.phantoms.noise import rician
 from oncomri.plots import Curve, Lines, Surface
 from oncomri.series import DWISeries, checked_mask
 
@@ -61,6 +60,9 @@ def monte_carlo(
     progress: Progress | None = None,
 ) -> MonteCarlo:
     """Fit `samples` Rician voxels with S0 = 1 at every SNR and ADC."""
+    # Not at the top: the phantoms import the science.
+    from oncomri.phantoms.noise import rician
+
     snr, adc = np.atleast_1d(snr).astype(float), np.atleast_1d(adc).astype(float)
     if not (snr > 0).all() or samples < 2:
         raise InputError("The Monte Carlo needs positive SNRs and two or more samples.")
