@@ -167,15 +167,18 @@ def _subgroups(
     if cohort.area is not None and cohort.area_unit:
         yield "Under 1 cm²", cohort.area.round(3) < _SMALL_AREA
     for heading in map(table.need, headings):
-        numeric = table.is_numeric(heading) and all(c[:1].isdigit() or not c for c in table.texts(heading))
-        groups = _numeric_groups(table, heading) if numeric else _text_groups(table, heading)
+        groups = _numeric_groups(table, heading) or _text_groups(table, heading)
         if unplaced := len(cohort.rows) - sum(group[cohort.rows].sum() for group in groups.values()):
             notes.append(f"{unplaced} lesion(s) have no '{heading}', and are in none of its subgroups.")
         yield from ((f"{heading}: {name}", group[cohort.rows]) for name, group in groups.items())
 
 
 def _numeric_groups(table: Table, heading: str) -> dict[str, np.ndarray]:
-    values = table.numbers(heading)
+    try:
+        values = table.numbers(heading)
+    except InputError:
+        # Categories such as 3, 4a and 5 are text.
+        return {}
     levels = np.unique(values[np.isfinite(values)])
     if len(levels) <= _MAX_NUMERIC_LEVELS:
         return {f"{level:.15g}": values == level for level in levels}

@@ -25,6 +25,7 @@ class VOI:
     threshold: float
     jaccard: float
     _roi_size: int = field(repr=False)
+    _floor: float = field(repr=False)
     _searched: list[Sections] = field(repr=False)
 
     def on_grid(self, shape: tuple[int, ...]) -> np.ndarray:
@@ -38,6 +39,7 @@ class VOI:
         Where a component that could not win has left the searched box, the index is an upper limit.
         """
         births = np.unique(np.concatenate([sections.birth for sections in self._searched]))
+        births = births[births > self._floor]
         at = int(np.searchsorted(births, self.threshold))
         bottom = min(max(births[0], 0), births[max(at - 1, 0)])
         even = np.linspace(bottom, births[-1], _CURVE_POINTS, dtype=np.float32)
@@ -63,7 +65,7 @@ def best_voi(
     band: tuple[float, float] | None = (-np.inf, np.inf)
     # The Jaccard index, the threshold, and the index as a fraction.
     best = (0.0, -np.inf, 0, 1)
-    searched = []
+    searched, floor = [], -np.inf
     while band:
         box = tuple(
             slice(max(span.start - margin, 0), min(span.stop + margin, length))
@@ -76,12 +78,18 @@ def best_voi(
         if found and found[:2] >= best[:2]:
             best, winner = found, (box, values)
         band = _undecided(sections, size, *best[1:])
+        if band:
+            # Once a section holds all of the ROI that it can, a lower threshold only adds to what is outside.
+            whole = sections.inside == np.isfinite(values[plane - box[0].start][roi[box[1:]]]).sum()
+            useless = float(np.nextafter(sections.birth[whole].max(initial=-np.inf), np.float32(-np.inf)))
+            if useless > band[0]:
+                floor, band = useless, (useless, band[1]) if useless < band[1] else None
         margins *= 2
     box, values = winner
     mask = _component(values >= best[1], plane - box[0].start, roi[box[1:]])
     tight = bounding_box(mask)
     box = tuple(slice(a.start + b.start, a.start + b.stop) for a, b in zip(box, tight, strict=True))
-    return VOI(box, mask[tight].copy(), best[1], best[0], size, searched)
+    return VOI(box, mask[tight].copy(), best[1], best[0], size, floor, searched)
 
 
 def _open_faces(box: Box, shape: tuple[int, ...]) -> list[Box]:

@@ -47,7 +47,7 @@ def find_sections(
     on_slice = inside + outside > 0
     on_slice[0] = False
 
-    graph = _Graph(nodes, level)
+    graph = _Graph(nodes, values, level)
     while (step := graph.merge(fixed=on_slice)) is not None:
         merged, into, at = step
         np.maximum.at(escape, graph.roots(into), np.minimum(escape[merged], at))
@@ -85,14 +85,27 @@ def _number_nodes(
     return nodes, count + 1 + len(between)
 
 
+def _edges(nodes: np.ndarray, values: np.ndarray, axis: int) -> tuple[np.ndarray, np.ndarray]:
+    """The nodes at both ends of the edges along `axis`, less those that a higher edge beside them bypasses."""
+    before, after = _neighbours(nodes, axis)
+    needed = (before != after) & (np.minimum(before, after) > 0)
+    height = np.minimum(*_neighbours(values, axis))
+    for across in range(axis + 1, 3):
+        (first, second), (keep_first, keep_second) = _neighbours(height, across), _neighbours(needed, across)
+        keep_first &= ~(second > first)
+        keep_second &= ~(first >= second)
+    return before[needed], after[needed]
+
+
+def _neighbours(array: np.ndarray, axis: int) -> tuple[np.ndarray, np.ndarray]:
+    leading = (slice(None),) * axis
+    return array[(*leading, np.s_[:-1])], array[(*leading, np.s_[1:])]
+
+
 class _Graph:
-    def __init__(self, nodes: np.ndarray, level: np.ndarray) -> None:
-        ends = []
-        for axis in range(3):
-            before, after = (nodes[(slice(None),) * axis + (part,)] for part in (np.s_[:-1], np.s_[1:]))
-            linked = (before != after) & (np.minimum(before, after) > 0)
-            ends.append((before[linked], after[linked]))
-        self._first, self._second = (np.concatenate(end, dtype=np.intp) for end in zip(*ends, strict=True))
+    def __init__(self, nodes: np.ndarray, values: np.ndarray, level: np.ndarray) -> None:
+        ends = zip(*(_edges(nodes, values, axis) for axis in range(3)), strict=True)
+        self._first, self._second = (np.concatenate(end, dtype=np.intp) for end in ends)
         self._level = np.minimum(level.take(self._first), level.take(self._second))
         self._names = np.arange(len(level))
         self._root = self._names.copy()
