@@ -1,20 +1,16 @@
 """Denoising beside DIPY, and motion correction on phantoms and real exams."""
 
-import sys
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 from dipy.denoise.nlmeans import nlmeans
+from preprocess.abdomen import BVALUES, Abdomen, decay_parameters, dynamic_exam, jitter, scatter, volunteer
+from support.shared_data import SHARED_DATA
 
 from benchmarks.measure import core_seconds, duration, peak_megabytes, ratio, row, table
 from oncomri import DWISeries, phantoms, preprocess
 from oncomri.phantoms.noise import rician
-
-sys.path.append(str(Path(__file__).parents[1] / "Testing"))
-from preprocess.abdomen import BVALUES, Abdomen, decay_parameters, dynamic_exam, jitter, scatter, volunteer
-from support.shared_data import SHARED_DATA
 
 # Method and search radius, with 3 × 3 × 3 patches. The second is DIPY's default.
 DIPY_SETTINGS = (("blockwise", 1), ("blockwise", 2), ("classic", 2), ("classic", 3))

@@ -78,10 +78,14 @@ def _denoise_slice(signal: np.ndarray, averages: np.ndarray, measured: np.ndarra
 
 def _settled(means: np.ndarray, variance: np.ndarray, valid: np.ndarray) -> np.ndarray:
     """Lee's filter on each component, for voxels with few like them: at edges, and in rich texture."""
-    count = _blurred(_blurred(valid.astype(np.float32))) + np.float32(1e-9)
-    local = _blurred(_blurred(means)) / count
+    count = _local_mean(valid.astype(np.float32)) + np.float32(1e-9)
+    local = _local_mean(means) / count
     rough = (means - local) * valid
-    energy = _blurred(_blurred(rough * rough)) / count + np.float32(1e-20)
+    # A weak component's step at an edge looks like noise, unless it is seen to follow the strongest one.
+    lead = rough[0]
+    slope = _local_mean(rough[1:] * lead) / (_local_mean(lead * lead + 2 * variance) + np.float32(1e-20))
+    rough[1:] -= slope * lead
+    energy = _local_mean(rough * rough) / count + np.float32(1e-20)
     return valid * (means - rough * (variance / energy).clip(0, 1))
 
 
@@ -96,8 +100,12 @@ def _components(flat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _lost_detail(removed: np.ndarray, variance: np.ndarray) -> np.ndarray:
     """What the means took out of each component that is too smooth and too strong to be noise."""
     smooth = _blurred(removed)
-    energy = _blurred(_blurred(smooth * smooth))
+    energy = _local_mean(smooth * smooth)
     return smooth * (1 - _BLURRED_VARIANCE * variance / (energy + np.float32(1e-20))).clip(0, 1)
+
+
+def _local_mean(values: np.ndarray) -> np.ndarray:
+    return _blurred(_blurred(values))
 
 
 def _blurred(values: np.ndarray) -> np.ndarray:
