@@ -33,6 +33,8 @@ macro(oncomri_module)
 endmacro()
 
 add_subdirectory(NiceDWI)
+add_subdirectory(IVIMFit)
+add_subdirectory(LesionCoreROI)
 
 include(${Slicer_EXTENSION_GENERATE_CONFIG})
 include(${Slicer_EXTENSION_CPACK})

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import slicer
 from slicer.i18n import tr as _
-from slicer.i18n import translate
 from slicer.parameterNodeWrapper import parameterNodeWrapper
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleTest
 
@@ -26,38 +25,22 @@ from oncomri.scene.logic import DiffusionLogic
 from oncomri.scene.nodes import Node
 from oncomri.scene.task import Task
 from oncomri.ui import forms, startup
-from oncomri.ui.exam_picker import ExamPicker
+from oncomri.ui.exam_picker import DiffusionPicker
 from oncomri.ui.export import ExportBar
 from oncomri.ui.mip_view import MipView
 from oncomri.ui.panel import Panel
+from oncomri.ui.segment_picker import open_segment_editor
 
 
 class NiceDWI(ScriptedLoadableModule):
     def __init__(self, parent: Any) -> None:
         ScriptedLoadableModule.__init__(self, parent)
-        parent.title = "NiceDWI"
-        parent.categories = [translate("qSlicerAbstractCoreModule", "OncoMRI")]
-        parent.dependencies = ["Segmentations", "Sequences", "Tables", "Volumes"]
-        parent.contributors = ["OncoMRI developers"]
-        parent.helpText = _(
+        usage = _(
             "Open a diffusion exam, then drag a_c to darken uncertain voxels and b_c to darken free water. "
-            "Click the MIP to jump to a hot spot, and drag it to turn it. For research use only."
+            "Click the MIP to jump to a hot spot, and drag it to turn it."
         )
-        parent.acknowledgementText = _(
-            "The method is from Blackledge et al., Front. Oncol. 10:704 (2020). "
-            "Patent WO2017178227A1 relates to it."
-        )
-        startup.when_ready(self.register)
-
-    def register(self) -> None:
-        views.register_layout(mip.LAYOUT_NUMBER, mip.LAYOUT)
-        startup.add_dicom_plugin()
-        startup.add_sample("WholeBodyDWI", self.resourcePath("Icons/WholeBodyDWI.png"), self.showSample)
-
-    def showSample(self) -> None:
-        logic = NiceDWILogic()
-        logic.fit(logic.loadPhantom())
-        slicer.util.selectModule(self.moduleName)
+        source = "Blackledge et al., Front. Oncol. 10:704 (2020). Patent WO2017178227A1 relates to it."
+        startup.announce(self, "NiceDWI", usage, source, "WholeBodyDWI")
 
 
 @parameterNodeWrapper
@@ -94,6 +77,9 @@ class NiceDWILogic(DiffusionLogic):
     def loadPhantom(self) -> Node:
         """Add a whole-body exam with stations, a bias field and bone lesions."""
         return self.addExam(phantoms.whole_body().dwi)
+
+    def showSample(self) -> None:
+        self.fit(self.loadPhantom())
 
     def selectExam(self, exam: Node | str | None) -> None:
         """Switch to this exam, and to its result if it has one."""
@@ -269,7 +255,7 @@ class NiceDWIWidget(Panel):
         self.logic = NiceDWILogic()
         super().setup()
         ui = self.ui
-        self.picker = ExamPicker(self, self.fit, self.refit)
+        self.picker = DiffusionPicker(self, self.fit, self.refit)
         self.export = ExportBar(self)
         self.mipView = MipView(self.jumpTo, self.turnBy)
         self.kindButtons = dict(
@@ -355,7 +341,7 @@ class NiceDWIWidget(Panel):
 
     def fit(self) -> None:
         chosen = self.logic.getParameterNode()
-        options = (chosen.method, self.picker.chosen_bvalues(), chosen.trace, chosen.boxMm, chosen.box3D)
+        options = (chosen.method, self.logic.getUsedBValues(), chosen.trace, chosen.boxMm, chosen.box3D)
         self.job.start(_("Fitting"), lambda: self.logic.fitTask(chosen.exam, *options))
 
     def refit(self) -> None:
@@ -384,11 +370,7 @@ class NiceDWIWidget(Panel):
 
     def editSegments(self) -> None:
         result = self.logic.getResult()
-        slicer.util.selectModule("SegmentEditor")
-        editor = slicer.util.getModuleWidget("SegmentEditor").editor
-        editor.setSegmentationNode(result.segmentation)
-        editor.setSourceVolumeNode(result.image_node)
-        mip.show(result.mip_node)
+        open_segment_editor(result.segmentation, result.image_node)
 
     def optimise(self) -> None:
         target, reference = self.ui.targetSelector, self.ui.referenceSelector

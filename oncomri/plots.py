@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+# For the curves of a plot, in turn. They stay apart for colour-blind readers.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
+
 
 @dataclass(frozen=True, eq=False)
 class Curve:

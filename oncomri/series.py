@@ -102,17 +102,7 @@ class DWISeries(_Series):
 
     def select(self, bvalues: Iterable[float]) -> "DWISeries":
         """The images at these b-values. A value matches within 1%, or 2 s/mm², of what was acquired."""
-        keep = np.zeros(len(self.bvalues), bool)
-        for wanted in bvalues:
-            distance = np.abs(self.bvalues - wanted)
-            if not distance.min() <= max(0.01 * wanted, 2.0):
-                raise InputError(
-                    f"The exam has no image at b = {wanted:g} s/mm². Choose from {describe(self.bvalues)}."
-                )
-            # Low b-values such as 0, 1 and 2 are distinct, so only the nearest of them counts.
-            keep |= distance <= max(0.01 * wanted, distance.min())
-        if not keep.any():
-            raise InputError(f"No b-value was chosen. Choose from {describe(self.bvalues)}.")
+        keep = matching_bvalues(self.bvalues, bvalues)
         if keep.all():
             return self
         return replace(
@@ -168,11 +158,25 @@ class DCESeries(_Series):
             )
         self._store(
             times=checked_times(times, len(self.signal)),
-            flip_angle=None if flip_angle is None else _checked_flip_angle(flip_angle),
-            tr=None if tr is None else _checked_tr(tr),
+            flip_angle=None if flip_angle is None else checked_flip_angle(flip_angle),
+            tr=None if tr is None else checked_tr(tr),
             vfa=vfa,
             source=source or Source(),
         )
+
+
+def matching_bvalues(acquired: np.ndarray, chosen: Iterable[float]) -> np.ndarray:
+    """Which images are at the chosen b-values."""
+    keep = np.zeros(len(acquired), bool)
+    for wanted in chosen:
+        distance = np.abs(acquired - wanted)
+        if not distance.min() <= max(0.01 * wanted, 2.0):
+            raise InputError(f"The exam has no image at b = {wanted:g} s/mm². Choose from {describe(acquired)}.")
+        # Low b-values such as 0, 1 and 2 are distinct, so only the nearest of them counts.
+        keep |= distance <= max(0.01 * wanted, distance.min())
+    if not keep.any():
+        raise InputError(f"No b-value was chosen. Choose from {describe(acquired)}.")
+    return keep
 
 
 def voxel_spacing(ijk_to_ras: np.ndarray) -> np.ndarray:
@@ -284,13 +288,13 @@ def _checked_directions(directions: ArrayLike, count: int) -> np.ndarray:
     return np.divide(vectors, lengths, out=np.zeros_like(vectors), where=lengths > 1e-6)
 
 
-def _checked_flip_angle(flip_angle: float) -> float:
+def checked_flip_angle(flip_angle: float) -> float:
     if not 1 <= flip_angle <= 180:
         raise InputError(f"The flip angle is {flip_angle:g}. Give it in degrees, from 1 to 180, not radians.")
     return float(flip_angle)
 
 
-def _checked_tr(tr: float) -> float:
+def checked_tr(tr: float) -> float:
     if not PLAUSIBLE_TR[0] <= tr <= PLAUSIBLE_TR[1]:
         cause = "seconds" if tr < PLAUSIBLE_TR[0] else "the time between frames"
         raise InputError(f"TR is {tr:g}, which looks like {cause}. Give the time between pulses, in ms.")

@@ -12,7 +12,7 @@ import slicer
 import vtk
 from host import binding, pythonqt, scripted, widgets
 
-_LOGICS = ("Volumes", "Segmentations", "Sequences", "Tables", "Plots")
+_LOGICS = ("Volumes", "Segmentations", "Sequences", "Tables", "Plots", "Markups")
 
 
 class _Log(logging.Handler):
@@ -70,6 +70,17 @@ class _Application:
         for name, logic in zip(_LOGICS, self._parts, strict=False):
             self._logic.SetModuleLogic(name, logic)
         self._parts[-1].AddDefaultColorNodes()
+        # Slicer reads these from files that slicer-core lacks.
+        for name in ("Viridis", "Magma", "Inferno", "Plasma"):
+            colours = slicer.vtkMRMLColorTableNode()
+            colours.SetTypeToRainbow()
+            colours.SetSingletonTag(f"File{name}.txt")
+            colours.SetSaveWithScene(False)
+            slicer.mrmlScene.AddNode(colours)
+        slicer.mrmlScene.RegisterNodeClass(slicer.vtkMRMLColorLegendDisplayNode())
+        crosshair = slicer.vtkMRMLCrosshairNode()
+        crosshair.SetSingletonTag("default")
+        slicer.mrmlScene.AddNode(crosshair)
         data_io, cache = slicer.vtkDataIOManager(), slicer.vtkCacheManager()
         cache.SetRemoteCacheDirectory(self._temporary.name)
         data_io.SetCacheManager(cache)
@@ -109,6 +120,7 @@ def _widget(name):
         parent.setLayout(binding.QtWidgets.QVBoxLayout())
         module.widget = getattr(sys.modules[name], f"{name}Widget")(pythonqt.wrap(parent))
         module.widget.setup()
+        module.widget.enter()
         parent.show()
     return module.widget
 

@@ -27,6 +27,9 @@ class ScriptedLoadableModuleWidget(_HasResources):
     def setup(self):
         pass
 
+    def enter(self):
+        pass
+
 
 class ScriptedLoadableModuleLogic:
     def __init__(self):

@@ -3,6 +3,10 @@
 import slicer
 from host.binding import Property, QtWidgets, Signal
 
+EDITOR_SWITCHES = """segmentationNodeSelectorVisible sourceVolumeNodeSelectorVisible maskingSectionVisible
+    specifyGeometryButtonVisible show3DButtonVisible autoShowSourceVolumeNode unorderedEffectsVisible
+    switchToSegmentationsButtonVisible""".split()  # noqa: SIM905
+
 
 def stored(kind, default):
     """A Qt property that only keeps its value."""
@@ -64,7 +68,12 @@ class qMRMLNodeComboBox(StandIn):
     removeEnabled = stored(bool, True)
     renameEnabled = stored(bool, False)
     showChildNodeTypes = stored(bool, True)
+    selectNodeUponCreation = stored(bool, True)
+    noneDisplay = stored(str, "None")
     _node = _scene = None
+
+    def mrmlScene(self):
+        return self._scene
 
     def setMRMLScene(self, scene):
         self._scene = scene
@@ -100,6 +109,18 @@ class qMRMLSegmentSelectorWidget(qMRMLWidget):
         self.currentSegmentChanged.emit(segment)
 
 
+class qMRMLSegmentEditorWidget(qMRMLWidget):
+    """Holds its nodes and draws nothing."""
+
+    vars().update({name: stored(bool, True) for name in EDITOR_SWITCHES})
+
+    def _ignore(self, *_):
+        pass
+
+    setMRMLSegmentEditorNode = setSegmentationNode = setSourceVolumeNode = setCurrentSegmentID = _ignore
+    setEffectNameOrder = setActiveEffectByName = removeViewObservations = _ignore
+
+
 class qMRMLTableView(QtWidgets.QTableView):
     _node = None
 
@@ -116,5 +137,6 @@ ALL = (
     ctkSliderWidget,
     qMRMLNodeComboBox,
     qMRMLSegmentSelectorWidget,
+    qMRMLSegmentEditorWidget,
     qMRMLTableView,
 )

@@ -15,7 +15,7 @@ from support.dicom_writer import (
     write,
 )
 
-from oncomri import read_dwi
+from oncomri import InputError, read_dwi
 from oncomri.errors import MissingValues
 from oncomri.io import survey
 
@@ -176,3 +176,15 @@ def test_siemens_trace_averages_come_from_the_protocol(tmp_path):
         private(dataset, 0x00291020, "SIEMENS CSA HEADER", "OB", "".join(lines).encode().ljust(4000))
     write(tmp_path, datasets)
     assert check(tmp_path).averages.tolist() == [1, 4, 9]
+
+
+def test_a_compressed_exam_and_a_cut_one(tmp_path):
+    datasets = mosaics(images(SIGNAL, B), 3)
+    write(tmp_path / "plain", datasets)
+    for dataset in datasets:
+        dataset.compress(uid.RLELossless, encoding_plugin="pydicom")
+    path = write(tmp_path / "rle", datasets, uid.RLELossless)[1]
+    check(tmp_path / "rle")
+    path.write_bytes(path.read_bytes()[:-30])
+    with pytest.raises(InputError, match=path.name):
+        read_dwi(tmp_path / "rle")

@@ -200,7 +200,8 @@ def test_a_real_folder_goes_through_the_panel_and_back_to_dicom(case, tmp_path, 
     written = [pydicom.dcmread(file) for file in tmp_path.rglob("*.dcm")]
     assert len(written) == len(fit.adc)
     assert written[0].StudyInstanceUID == pydicom.dcmread(exam.source.dicom_files[0]).StudyInstanceUID
-    total = sum((s.pixel_array * s.RescaleSlope + s.RescaleIntercept).sum() for s in written)
+    stored = [(s, s.pixel_array[s.pixel_array != s.PixelPaddingValue]) for s in written]
+    total = sum((values * s.RescaleSlope + s.RescaleIntercept).sum() for s, values in stored)
     assert total == pytest.approx(np.nansum(fit.adc), rel=1e-3)
 
 

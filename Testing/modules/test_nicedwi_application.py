@@ -10,7 +10,7 @@ from support.panels import click, settle
 from support.slicer_process import MODULE_FOLDERS, ROOT
 
 from oncomri import phantoms
-from oncomri.scene import mip, views, volumes
+from oncomri.scene import layouts, mip, views, volumes
 
 pytestmark = pytest.mark.application
 
@@ -42,7 +42,7 @@ def rendered(view):
 
 
 def assert_views_show(result):
-    assert slicer.app.layoutManager().layout == mip.LAYOUT_NUMBER
+    assert slicer.app.layoutManager().layout == layouts.MIP
     assert views.layers("Red").GetBackgroundVolumeID() == result.image_node.GetID()
     assert views.layers(mip.VIEW).GetBackgroundVolumeID() == result.mip_node.GetID()
     grey, alpha = rendered(mip.VIEW)[..., 0], rendered(mip.VIEW)[..., 3] > 0

@@ -113,7 +113,7 @@ def test_the_panel_follows_the_console(fitted):
     settle()
     ui = fitted.ui
     assert (ui.bcSlider.value, ui.exponentialButton.checked, ui.methodCombo.currentText) == (300, True, "ols")
-    assert fitted.picker.chosen_bvalues() == [50, 900]
+    assert fitted.logic.getUsedBValues() == [50, 900]
     ui.bcSlider.value = 400
     settle()
     np.testing.assert_array_equal(shown(fitted), console.getResult().fit.exponential_dwi(400))

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-MODULE_FOLDERS = sorted(path.parents[1] for path in ROOT.glob("*/Resources/UI"))
+MODULE_FOLDERS = sorted(path.parent for path in ROOT.glob("*/CMakeLists.txt"))
 EXECUTABLE = os.environ.get("ONCOMRI_SLICER")
 # The application has its `slicer` loaded before any test; the host loads one later.
 IN_SLICER = hasattr(sys.modules.get("slicer"), "app")

@@ -25,6 +25,12 @@ _TUMOUR = re.compile(r"(?<![a-z])(tumou?r|lesion|cancer|[a-z]*carcinoma|metasta|
 _NORMAL = re.compile(r"(?<![a-z])(normal|healthy|parenchyma|non.?(tumou?r|cancer))", re.I)
 _ORGAN = re.compile(r"pancreas|liver|kidney|spleen|prostate|breast|brain|muscle|organ|tissue", re.I)
 _WCV, _POOLED, _CONTRAST = "wCV (%)", "Pooled wCV (%)", "Contrast (%)"
+_NEEDS = {
+    "correlation": f"two parameters in {_MIN_FOR_RHO} or more subjects",
+    "wCV between visits": "a tumour at two visits",
+    "wCV within a visit": "a tumour in two scans of one visit, numbered in a column 'Scan'",
+    "tumour contrast": "the tumour and normal tissue at one visit",
+}
 
 Row = dict[str, Any]
 
@@ -121,35 +127,27 @@ def compare(
     )
     means, correlation, between, within, contrast = map(from_rows, tables)
     notes = [f"The values are {listed(columns.values())}.", *rows.notes]
-    notes += [
-        f"No {name} from {listed(lacking)}."
-        for name in fitted
-        if (lacking := [m for m in methods if m not in fitted[name]])
-    ]
+    for name, having in fitted.items():
+        if lacking := [method for method in methods if method not in having]:
+            notes.append(f"There is no {name}" + (f" from {listed(lacking)}." if any(lacking) else "."))
     if any(len(segment.visits) > 2 for segment in segments):
         notes.append("Between visits, only each subject's first two count. Choose others with `visits`.")
-    needs = (
-        (correlation, "correlation", f"two parameters in {_MIN_FOR_RHO} or more subjects"),
-        (between, "wCV between visits", "a tumour at two visits"),
-        (within, "wCV within a visit", "a tumour in two scans of one visit, numbered in a column 'Scan'"),
-        (contrast, "tumour contrast", "the tumour and normal tissue at one visit"),
-    )
-    for result, name, need in needs:
+    notes += _missing([correlation, between, within, contrast], len(subjects), len(methods))
+    return Comparison(means, correlation, between, within, contrast, tuple(notes))
+
+
+def _missing(results: Sequence[Columns], subjects: int, methods: int) -> list[str]:
+    notes = []
+    for result, (name, need) in zip(results, _NEEDS.items(), strict=True):
         if not result:
             notes.append(f"There is no {name}: it needs {need}.")
-        elif (fewest := min(result["Subjects"])) < len(subjects):
-            notes.append(
-                f"The {name} rests on as few as {fewest} of {len(subjects)} subjects: it needs {need}."
-            )
-    if len(methods) == 1:
+        elif (fewest := min(result["Subjects"])) < subjects:
+            notes.append(f"The {name} rests on as few as {fewest} of {subjects} subjects: it needs {need}.")
+    if methods == 1:
         notes.append("There is one method, so none is tested against another.")
-    elif (
-        fewest := min(
-            (n for t in (between, within, contrast) for n in t.get("Subjects", ())), default=MIN_FOR_TEST
-        )
-    ) < MIN_FOR_TEST:
-        notes.append(f"Wilcoxon's test needs {MIN_FOR_TEST} subjects to reach p < 0.05, and has {fewest}.")
-    return Comparison(means, correlation, between, within, contrast, tuple(notes))
+    elif any(min(result["Subjects"]) < MIN_FOR_TEST for result in results[1:] if result):
+        notes.append(f"Wilcoxon's test cannot reach p < 0.05 with fewer than {MIN_FOR_TEST} subjects.")
+    return notes
 
 
 def _parameter_columns(table: Table) -> dict[str, str]:

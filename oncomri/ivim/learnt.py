@@ -7,7 +7,7 @@ import numpy as np
 from oncomri.blocks import product
 from oncomri.ivim import least_squares
 from oncomri.ivim.curves import TINY, Curves, Limits
-from oncomri.ivim.linear_posterior import LinearPosterior
+from oncomri.ivim.linear_posterior import TABLE_COUNTS, LinearPosterior
 from oncomri.ivim.posterior import Likelihood
 
 # The noise of the exam never counts for more degrees of freedom than this against a voxel's own residuals.
@@ -18,7 +18,7 @@ _SHAPE = (48, 40, 16)
 _TAIL = 0.05
 # The broad prior counts as this many voxels, so a small exam learns little.
 _BROAD_VOXELS = 30
-_DRAWS, _ITERATIONS = 48, 40
+_DRAWS, _ITERATIONS = 40, 30
 # The prior is no sharper than this share of a typical voxel's uncertainty.
 _BLUR = 0.35
 
@@ -30,6 +30,11 @@ class Noise:
     sd: float
     dof: float
 
+    @property
+    def floor(self) -> float:
+        """The SD of the noise that lifts magnitudes. Residuals that differ between voxels are motion."""
+        return self.sd * min(max(self.dof / 4 - 1, 0), 1) ** 0.5
+
     @classmethod
     def learn(cls, samples: list[Curves], limits: Limits, parameters: int) -> "Noise | None":
         """From least-squares residuals. Their spread beyond chance gives `dof`, as in Smyth 2004."""
@@ -37,7 +42,7 @@ class Noise:
 
         sds, dofs = [np.empty(0)], [np.empty(0)]
         for curves in samples:
-            rss = least_squares.solve(curves, limits, 1e-3).rss + curves.scatter + least_squares.LEAST_RSS
+            rss = least_squares.rough(curves, limits).rss + curves.scatter + least_squares.LEAST_RSS
             sds.append(np.sqrt(rss) * curves.scale)
             dofs.append(curves.images - parameters)
         sd, dof = np.concatenate(sds), np.concatenate(dofs)
@@ -71,7 +76,7 @@ class TablePrior:
     def learn(self, samples: list[tuple[Curves, Likelihood]]) -> None:
         """Fit a mixture of small Gaussians, one on each cell, to these voxels by expectation-maximisation."""
         draws = [
-            LinearPosterior(curves, self.limits, likelihood, self).draws(_DRAWS)
+            LinearPosterior(curves, self.limits, likelihood, self, TABLE_COUNTS).draws(_DRAWS)
             for curves, likelihood in samples
         ]
         d, f, q = np.concatenate([np.empty((3, 0, _DRAWS), np.float32), *draws], axis=1)
@@ -85,7 +90,9 @@ class TablePrior:
         for _ in range(_ITERATIONS):
             gain = (_blurred(centres, kernels) / self._broad + _TAIL / 10).take(cells)
             demand = np.bincount(cells.ravel(), np.tile(1 / gain.sum(axis=0), _DRAWS), self._broad.size)
-            centres = centres * _blurred(demand.reshape(_SHAPE).astype(np.float32) / self._broad, transposed)
+            step = _blurred(demand.reshape(_SHAPE).astype(np.float32) / self._broad, transposed)
+            # Up to twice the plain step is stable.
+            centres = centres * step**1.7
             centres = centres / centres.sum() + 1e-15
         learnt = _blurred(centres, kernels)
         # Rare tissue may have any D and f, but its signal seldom tells its D*: that follows the rest.

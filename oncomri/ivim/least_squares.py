@@ -19,11 +19,12 @@ from oncomri.ivim.curves import (
 from oncomri.ivim.tangent import ROUNDING, Pair, inverse, tangent_at
 
 # A step that would gain less than this share of the squared error is not taken.
-TOLERANCE = 3e-6
+TOLERANCE = 5e-7
 # The squared error that float32 leaves in a curve without noise.
 LEAST_RSS = 1e-12
 _GRID_D, _GRID_Q, _SCAN_Q = 10, 7, 20
 _MAX_STEPS = 30
+_ROUGH_TOLERANCE, _ROUGH_STEPS = 0.01, 10
 # Another minimum is tried if the scan puts it within this factor of the first.
 _RIVAL = 1.03
 
@@ -36,8 +37,13 @@ class Optimum(NamedTuple):
     rss: np.ndarray
 
 
-def solve(curves: Curves, limits: Limits, tolerance: float = TOLERANCE) -> Optimum:
-    best = descend(curves, limits, *_grid_start(curves, limits), tolerance)
+def rough(curves: Curves, limits: Limits) -> Optimum:
+    """A minimum to within a small part of its uncertainty, and not always the lowest."""
+    return descend(curves, limits, *_grid_start(curves, limits), _ROUGH_TOLERANCE, _ROUGH_STEPS)
+
+
+def solve(curves: Curves, limits: Limits) -> Optimum:
+    best = descend(curves, limits, *_grid_start(curves, limits))
     if limits.q[0] == limits.q[1]:
         return best
     q, rss = scan(curves, limits, best.d)
@@ -49,7 +55,7 @@ def solve(curves: Curves, limits: Limits, tolerance: float = TOLERANCE) -> Optim
     voxels = at_least_two(np.flatnonzero(score.max(axis=0) > 0))
     if len(voxels):
         start = q[first_axis_argmax(score.take(voxels, axis=1)), 0]
-        other = descend(curves.take(voxels), limits, best.d[voxels], start, tolerance)
+        other = descend(curves.take(voxels), limits, best.d[voxels], start)
         better = other.rss < best.rss[voxels]
         for values, new in zip(best, other, strict=True):
             values[voxels[better]] = new[better]
@@ -74,13 +80,13 @@ def scan(curves: Curves, limits: Limits, d: np.ndarray) -> tuple[np.ndarray, np.
 
 
 def descend(
-    curves: Curves, limits: Limits, d: np.ndarray, q: np.ndarray, tolerance: float = TOLERANCE
+    curves: Curves, limits: Limits, d: np.ndarray, q: np.ndarray, tolerance: float = TOLERANCE, steps: int = _MAX_STEPS
 ) -> Optimum:
     """The nearest minimum, by Newton steps in a trust region. S0 and f are solved exactly at each point."""
     state = _probe(curves, limits, d, q)
     result = np.empty((len(Optimum._fields), len(curves)), np.float32)
     voxels, radius = np.arange(len(curves)), np.ones(len(curves), np.float32)
-    for remaining in range(_MAX_STEPS, -1, -1):
+    for remaining in range(steps, -1, -1):
         step_d, step_q, gain = _step(state, radius, limits)
         moving = (gain > tolerance * state[4] + LEAST_RSS) & (remaining > 0)
         if not moving.all():

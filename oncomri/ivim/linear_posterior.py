@@ -5,11 +5,13 @@ from collections.abc import Callable
 import numpy as np
 
 from oncomri.ivim import least_squares
-from oncomri.ivim.curves import Curves, Estimate, Limits, Range, first_axis_argmax, pick
+from oncomri.ivim.curves import Curves, Estimate, Limits, Range, dot, first_axis_argmax, pick
 from oncomri.ivim.posterior import Counts, Likelihood, Posterior, mean_and_sd, spread, truncated
 from oncomri.ivim.tangent import ROUNDING, Pair, Tangent
 
-COUNTS = Counts(q=12, d=7, f=5)
+COUNTS = Counts(q=12, d=6, f=5)
+# A learnt prior has thinner tails than the uniform one.
+TABLE_COUNTS = Counts(q=10, d=5, f=4)
 # A mode needs the shape of a marginal, not only its moments.
 MODE_COUNTS = Counts(q=32, d=20, f=16)
 _MODE_BINS = 32
@@ -31,7 +33,7 @@ class LinearPosterior(Posterior):
     ) -> None:
         super().__init__(curves, limits, likelihood, counts)
         self.density = density
-        best = least_squares.solve(curves, limits, tolerance=2e-3)
+        best = least_squares.rough(curves, limits)
         self.centre, self.peak = (best.d, best.f, best.s0), likelihood.log(best.rss)
 
         # The scan finds plateaus and second peaks in D*; the curvature measures a peak too sharp for it.
@@ -49,16 +51,16 @@ class LinearPosterior(Posterior):
         self.q, self.q_width = spread(mean, np.hypot(sd, q_sd), limits.q, counts.q)
         if density is None:
             self.q_width *= np.exp(self.q)
+        self._start = self._d_given_q(best.d, curves.decay(np.exp(mean)))[0][None]
 
     def d_nodes(self, q: np.ndarray, fast: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        d = np.broadcast_to(self.centre[0], q.shape)
-        for _ in range(2):
-            d, variance = self._d_given_q(d, Tangent(self.curves, self.limits, d, fast))
+        d, variance = self._d_given_q(self._start, fast)
         d, width = spread(d, np.sqrt(variance), self.limits.d, self.counts.d)
         return d, d, width
 
-    def _d_given_q(self, d: np.ndarray, at: Tangent) -> tuple[np.ndarray, np.ndarray]:
+    def _d_given_q(self, d: np.ndarray, fast: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean and variance of D, from a Gaussian in (D, f) that is cut off at the bounds."""
+        at = Tangent(self.curves, self.limits, d, fast)
         limits, noise = self.limits, self.likelihood.variance(at.rss)
         # A weak pull to where it stands keeps a parameter finite where the signal says nothing of it.
         h_dd = at.h_dd + noise * (2 / (limits.d[1] - limits.d[0]) ** 2)
@@ -97,6 +99,17 @@ class LinearPosterior(Posterior):
         d_star, d_star_sd = mean_and_sd(probability, np.exp(self.q))
         return Estimate(d, f, d_star, s0, d_sd, f_sd, d_star_sd, s0_sd)
 
+    def centres(self) -> Estimate:
+        """The means of D, f and ln D*, with the S0 that fits those three best."""
+        (d, f, _), (d_sd, f_sd, s0_sd), probability = self.moments()
+        q, q_sd = mean_and_sd(probability, self.q)
+        d_star = np.exp(q)
+        return Estimate(d, f, d_star, self._best_s0(d, f, d_star), d_sd, f_sd, d_star * q_sd, s0_sd)
+
+    def _best_s0(self, d: np.ndarray, f: np.ndarray, d_star: np.ndarray) -> np.ndarray:
+        mix = (1 - f) * self.curves.decay(d) + f * self.curves.decay(d_star)
+        return dot(mix, self.curves.y) / dot(mix, mix)
+
     def modes(self) -> Estimate:
         """The peak of each marginal, with the S0 that fits those three best."""
         cloud, limits = self.cloud(), self.limits
@@ -104,8 +117,7 @@ class LinearPosterior(Posterior):
         d = _marginal_mode(weight.sum(axis=0), cloud.x, limits.d)
         f = _marginal_mode(weight, cloud.y, limits.f)
         d_star = np.exp(_peak(self.q, weight.sum(axis=(0, 1)) / self.q_width, limits.q))
-        s0 = Tangent(self.curves, limits, d, self.curves.decay(d_star), f).s0
-        return self.means()._replace(d=d, f=f, d_star=d_star, s0=s0)
+        return self.means()._replace(d=d, f=f, d_star=d_star, s0=self._best_s0(d, f, d_star))
 
 
 def _marginal_mode(weight: np.ndarray, values: np.ndarray, limits: Range) -> np.ndarray:

@@ -9,7 +9,7 @@ from oncomri.ivim.curves import Curves, Estimate, Limits, dot
 from oncomri.ivim.posterior import Counts, Likelihood, Posterior, mean_and_sd, spread
 from oncomri.ivim.tangent import Pair, Tangent, inverse, tangent_at
 
-COUNTS = Counts(q=9, d=7, f=5)
+COUNTS = Counts(q=8, d=5, f=5)
 # 0 and 1 have no logarithm or logit, so D and f stop this share of their range short of them.
 _MARGIN = 1e-4
 _STEPS = 6
@@ -66,7 +66,7 @@ class LogPosterior(Posterior):
         self._low, self._high = box.T.astype(np.float32)[..., None]
 
         # The signal and the prior may each hold a peak of their own.
-        best = least_squares.solve(curves, limits, tolerance=1e-2)
+        best = least_squares.rough(curves, limits)
         own = np.array([np.log(best.d.clip(0.02, np.inf)), _logit(best.f.clip(0.002, 0.998)), best.q])
         points, heights, covariances, s0 = zip(
             *map(self._climb, (own, 0 * own + self.mean[:, None])), strict=True

@@ -1,6 +1,6 @@
 """The seven methods, each as what it needs, what it learns from the exam, and how it fits a group of voxels."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from oncomri.blocks import spans
 from oncomri.ivim import least_squares, rician, segmented
 from oncomri.ivim.curves import Curves, Estimate, Group, Limits, Protocol
 from oncomri.ivim.learnt import Noise, TablePrior
-from oncomri.ivim.linear_posterior import MODE_COUNTS, LinearPosterior
+from oncomri.ivim.linear_posterior import MODE_COUNTS, TABLE_COUNTS, LinearPosterior
 from oncomri.ivim.log_posterior import GaussianPrior, LogPosterior
 from oncomri.ivim.posterior import Likelihood
 
@@ -27,7 +27,7 @@ class Method:
     noise: float | None
 
     # b-values × voxels in a block, and the number of voxels that the method learns from.
-    block_values = 100_000
+    block_values = 200_000
     sample_size = 0
 
     @property
@@ -61,7 +61,7 @@ class Method:
 
 
 class Adaptive(Method):
-    block_values = 36_000
+    block_values = 60_000
 
     def _optimum(self, group: Group, curves: Curves) -> least_squares.Optimum:
         return segmented.solve(curves, self.limits)
@@ -80,7 +80,7 @@ class MaximumLikelihood(Method):
 
 
 class BayesianLin(Method):
-    block_values = 25_000
+    block_values = 75_000
 
     def fit(self, group: Group, curves: Curves) -> Estimate:
         return LinearPosterior(curves, self.limits, Likelihood(curves)).means()
@@ -97,7 +97,7 @@ class BayesianLinModes(Method):
 class BayesianLog(Method):
     prior: GaussianPrior = field(init=False)
 
-    block_values = 25_000
+    block_values = 75_000
     sample_size = 1024
 
     def learn(self, sample: list[Group]) -> None:
@@ -108,7 +108,7 @@ class BayesianLog(Method):
 
 
 class Auto(Method):
-    block_values = 25_000
+    block_values = 75_000
     sample_size = 3072
 
     def learn(self, sample: list[Group]) -> None:
@@ -119,9 +119,11 @@ class Auto(Method):
 
     def fit(self, group: Group, curves: Curves) -> Estimate:
         curves, likelihood = self._problem(curves)
-        return LinearPosterior(curves, self.limits, likelihood, self.prior).means()
+        return LinearPosterior(curves, self.limits, likelihood, self.prior, TABLE_COUNTS).centres()
 
     def _problem(self, curves: Curves) -> tuple[Curves, Likelihood]:
+        floor = curves.root * (self._noise.floor / curves.scale)
+        curves = replace(curves, y=np.sqrt((curves.y * curves.y - floor * floor).clip(0, np.inf))) if self._noise.floor else curves
         return curves, Likelihood(curves, self._noise.dof, self._noise.sd)
 
 

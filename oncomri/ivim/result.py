@@ -119,7 +119,7 @@ class IVIMFit:
             reach = float(stdtrit(len(self.bvalues) - (3 if self.method == "fixed" else 4), 0.975))
         if parameter == "d_star":
             width = sd / value
-            if self.method in ("auto", "bayesian-lin"):
+            if self.method == "bayesian-lin":
                 # The log-normal distribution with this mean and SD.
                 width = np.sqrt(np.log1p(width * width))
                 value = value if self.modes else value * np.exp(-0.5 * width * width)

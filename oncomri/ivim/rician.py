@@ -18,7 +18,7 @@ _TABLE_SIZE = 2048
 def solve(protocol: Protocol, group: Group, curves: Curves, limits: Limits, noise: float) -> Optimum:
     """Given the fit, each magnitude has an expected part in phase with the signal; that part is fitted next."""
     images, weights, scale = np.abs(group.images), group.weights, curves.scale
-    best = fit = least_squares.solve(curves, limits, tolerance=1e-3)
+    best = fit = least_squares.rough(curves, limits)
     voxels = np.arange(len(curves))
     for done in range(_MAX_ROUNDS):
         mix = fit.f * exponential(curves.b, np.exp(fit.q)) + (1 - fit.f) * exponential(curves.b, fit.d)

@@ -204,6 +204,7 @@ def _test_row(test: GroupTest) -> dict[str, object]:
         "D_stat error": test.d_stat_error,
         "z": test.z,
         "p (one-sided)": test.p,
+        "p (permutation)": test.permutation_p,
     }
 
 

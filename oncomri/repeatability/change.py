@@ -135,7 +135,9 @@ def _predicted(noise: VariableNoise, before: np.ndarray) -> tuple[np.ndarray, np
         return np.full(len(before), noise.sd), np.full(len(before), float(noise.pairs))
     # Noise alone lifts a value of 0 to about this level.
     floor = noise.restore(noise.transform(0.0) + noise.sd / 2) if noise.theta > 0 else 0
-    distance = np.log(np.maximum(before, floor).clip(1e-300) / noise.scale) / max(noise.log_sd, 1e-6)
+    logs = np.log(np.maximum(before, floor).clip(1e-300) / noise.scale)
+    # In SDs of the levels. The first value is noisier than its pair's level, which lies nearer the mean.
+    distance = logs * noise.log_sd / (noise.log_sd**2 + noise.sd**2 / 4)
     leverage = np.minimum((1 + distance**2) / noise.pairs, 1)
     return noise.sd * np.exp(1 / noise.pairs - leverage / 2), 1 / leverage
 

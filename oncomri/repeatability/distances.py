@@ -53,7 +53,11 @@ class Distances:
 
 @dataclass(frozen=True)
 class GroupTest:
-    """A row of Table 1. Each mean and its standard error is over the bootstraps."""
+    """A row of Table 1. Each mean and its standard error is over the bootstraps.
+
+    `p` is the paper's, which is cautious: it treats the two means as independent, and they are not.
+    `permutation_p` is exact.
+    """
 
     measure: str
     max_tumours: int
@@ -64,6 +68,7 @@ class GroupTest:
     between: float
     between_error: float
     bootstraps: int
+    permutation_p: float
 
     @property
     def z(self) -> float:
@@ -144,10 +149,35 @@ def _bootstrap(whole: Cohort, limit: int, bootstraps: int, seed: int) -> list[Gr
                 means[:, group, span] = [(held * d).sum(axis=1) / held.sum(axis=1) for d in both]
     centres, errors = np.nanmean(means, axis=2).tolist(), np.nanstd(means, axis=2, ddof=1).tolist()
     paired = int((partners[0] >= 0).sum())
+    exact = _permutation_p(cohort, partners[0], bootstraps, random)
     return [
-        GroupTest(measure, limit, paired, count, centre[0], error[0], centre[1], error[1], bootstraps)
-        for measure, centre, error in zip(MEASURES, centres, errors, strict=True)
+        GroupTest(measure, limit, paired, count, centre[0], error[0], centre[1], error[1], bootstraps, p)
+        for measure, centre, error, p in zip(MEASURES, centres, errors, exact, strict=True)
     ]
+
+
+def _permutation_p(
+    cohort: Cohort, ring: np.ndarray, shuffles: int, random: np.random.Generator
+) -> list[float]:
+    """For each measure, how often tumours dealt to subjects at random lie as close together as these do."""
+    tumours = np.flatnonzero(ring >= 0)
+    raw = cohort.raw / np.sqrt(cohort.raw_variance)
+    transformed = cohort.transformed / np.sqrt(cohort.difference_variance)
+
+    def totals(orders: np.ndarray) -> np.ndarray:
+        one, other = orders[:, tumours], orders[:, ring[tumours]]
+        steps = (values[0].take(one, axis=0) - values[1].take(other, axis=0) for values in (raw, transformed))
+        d_stan, chi_squared = (np.einsum("stv,stv->st", step, step) for step in steps)
+        return np.array([d_stan.sum(axis=1), np.sqrt(chi_squared).sum(axis=1)])
+
+    order = np.arange(len(ring))
+    # A shuffle that only reorders the sum is a tie, however it rounds.
+    observed = totals(order[None]) * (1 + 1e-12)
+    closer = np.ones(len(MEASURES))
+    for span in spans(shuffles, max(65_536 // raw[0].size, 1)):
+        orders = random.permuted(np.tile(order, (span.stop - span.start, 1)), axis=1)
+        closer += (totals(orders) <= observed).sum(axis=1)
+    return (closer / (shuffles + 1)).tolist()
 
 
 def _resampled_variance(weights: np.ndarray, values: np.ndarray, fallback: np.ndarray) -> np.ndarray:

@@ -28,6 +28,8 @@ _BOOKKEEPING = re.compile(
 )
 _SEGMENT_STATISTIC = re.compile(r"median|mean|sd|volume|nonenhancing")
 _PAPER = ("medianktrans", "medianve", "medianvp", "nonenhancing")
+# S0 has no unit that holds between visits, and the blood fraction only rescales f.
+_NOT_BY_DEFAULT = ("medians0", "medianfblood")
 _NEVER_NEGATIVE = re.compile(r"(median|mean)?(ktrans|ve|vp|kep|adc|d\*?|f|t1|t2|volume)")
 
 _MARK = (
@@ -74,7 +76,9 @@ def wide_variables(table: Table) -> dict[str, dict[str, str]]:
     groups: dict[str, list[tuple[str, str, str]]] = {}
     for heading in table:
         name, unit = split_unit(heading)
-        for text, end in ((heading, ""), (name, f" ({unit})" if unit else "")):
+        # "x (ml, visit 1)" is read as "x (ml) (visit 1)".
+        whole = re.sub(r"[,;]\s*(?=[^(),;]*\)$)", ") (", heading)
+        for text, end in ((whole, ""), (name, f" ({unit})" if unit else "")):
             for found in filter(None, (pattern.fullmatch(text) for pattern in _WIDE)):
                 variable = found["name"] + end
                 groups.setdefault(name_key(variable), []).append((variable, found["visit"], heading))
@@ -119,7 +123,7 @@ def default_variables(numeric: Sequence[str]) -> list[str]:
     """The paper's four from a DCE table, the medians from other segment tables, else all that is measured."""
     measured = [heading for heading in numeric if is_measurement(heading)]
     keys = {heading: name_key(heading) for heading in measured}
-    medians = [h for h in measured if keys[h].startswith("median") and keys[h] != "medians0"]
+    medians = [h for h in measured if keys[h].startswith("median") and keys[h] not in _NOT_BY_DEFAULT]
     ours = "voxels" in map(key, numeric) or all(map(_SEGMENT_STATISTIC.match, keys.values()))
     if ours and _PAPER[0] in keys.values():
         return [heading for heading in measured if keys[heading] in _PAPER]

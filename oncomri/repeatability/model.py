@@ -46,12 +46,6 @@ class VariableNoise:
     def restore(self, transformed: np.ndarray) -> np.ndarray:
         return self.scale * (transformed + 1 if self.signed else restore(transformed, self.theta))
 
-    def covers(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """Which pairs are of the kind that `sd` describes."""
-        if self.signed:
-            return np.isfinite(first + second)
-        return first + second > 0 if is_often_zero(self.name) else (first > 0) & (second > 0)
-
 
 @dataclass(frozen=True, eq=False)
 class NoiseModel:
@@ -104,14 +98,17 @@ def fit_noise(pairs: Pairs) -> tuple[NoiseModel, list[str]]:
     variables, differences, notes = [], [], []
     for name, first, second in zip(pairs.variables, pairs.first.T, pairs.second.T, strict=True):
         complete = np.isfinite(first + second)
-        if reason := _unusable(name, first[complete], second[complete]):
+        first, second = first[complete], second[complete]
+        if reason := _unusable(name, first, second):
             notes.append(f"'{name}' is left out: {reason}.")
             continue
-        variable = _fit_variable(name, first[complete], second[complete])
+        variable = _fit_variable(name, first, second)
         notes += _remarks(variable)
-        difference = (variable.transform(second) - variable.transform(first)) / variable.sd
+        change = variable.transform(second) - variable.transform(first)
+        difference = np.full(len(pairs), np.nan)
+        difference[complete] = np.where(_noisy(name, first, second), change / variable.sd, 0)
         variables.append(variable)
-        differences.append(np.where(variable.covers(first, second) | ~complete, difference, 0))
+        differences.append(difference)
     if not variables:
         raise InputError(
             f"No variable can be analysed. {' '.join(notes)} Give other variables or more pairs."
@@ -136,14 +133,19 @@ def fit_noise(pairs: Pairs) -> tuple[NoiseModel, list[str]]:
     return NoiseModel(tuple(variables), correlation, int(complete.sum()), pairs.method), notes
 
 
+def _noisy(name: str, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Which of these complete pairs show the variable's noise, and not the floor at 0."""
+    if min(first.min(), second.min()) < 0:
+        return np.ones(len(first), bool)
+    return first + second > 0 if is_often_zero(name) else (first > 0) & (second > 0)
+
+
 def _unusable(name: str, first: np.ndarray, second: np.ndarray) -> str:
     if len(first) < MIN_PAIRS:
         return f"it has values for {counted(len(first), 'pair')}, and {MIN_PAIRS} are needed"
     if np.ptp(first) == 0 or np.ptp(second) == 0:
         return "it is constant"
-    used = np.ones(len(first), bool)
-    if min(first.min(), second.min()) >= 0:
-        used = first + second > 0 if is_often_zero(name) else (first > 0) & (second > 0)
+    used = _noisy(name, first, second)
     if used.sum() < MIN_PAIRS:
         return f"it is above 0 in {counted(used.sum(), 'pair')}, and {MIN_PAIRS} are needed"
     if np.ptp((first - second)[used]) <= 1e-9 * abs(first).max():

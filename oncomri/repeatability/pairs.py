@@ -165,6 +165,12 @@ def _pair_rows(
     for tumour in tumours:
         if len(tumour.visits) > 2:
             raise _too_many(f"{rows.table.name}, subject '{tumour.subject}'", tumour.visit_names)
+    orders = {tuple(tumour.visit_names) for tumour in tumours if tumour.between_visits()}
+    # Dates are left unsaid: they are many, and can identify a patient.
+    if named := sorted(order for order in orders if sum(map(str.isdigit, order[0])) < 4):
+        rows.notes.append(
+            f"The visits are taken in the order {listed(' → '.join(order) for order in named)}."
+        )
     if any(tumour.within_visit() for tumour in tumours):
         rows.notes.append("Where a visit has several scans, only the first is used.")
     padded = np.vstack([values, np.full(values.shape[1], np.nan)])

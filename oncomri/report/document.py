@@ -9,6 +9,7 @@ import numpy as np
 from oncomri.grids import bounding_box
 from oncomri.plots import Plot
 from oncomri.projection import Projection
+from oncomri.series import voxel_spacing
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +22,7 @@ class Picture:
     window: tuple[float, float]
     colours: str = "gray"
     sides: tuple[str, str] = ("", "")
-    outline: np.ndarray | None = None
+    outlines: Sequence[np.ndarray] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +40,12 @@ class Report:
     sections: Sequence[Section]
 
 
+def grid_facts(shape: Sequence[int], ijk_to_ras: np.ndarray, unfitted: Mapping[str, int] | None = None) -> dict[str, Any]:
+    spacing = " × ".join(f"{step:.3g}" for step in voxel_spacing(ijk_to_ras)[::-1])
+    grid = " × ".join(map(str, shape[::-1])) + f" voxels of {spacing} mm"
+    return {"Grid": grid} | {f"Voxels: {reason}": count for reason, count in (unfitted or {}).items()}
+
+
 def slice_picture(
     title: str,
     values: np.ndarray,
@@ -46,7 +53,7 @@ def slice_picture(
     index: int,
     window: tuple[float, float],
     colours: str = "gray",
-    outline: np.ndarray | None = None,
+    *outlines: np.ndarray,
 ) -> Picture:
     """Acquired slice `index`, turned and mirrored as radiologists read it."""
     steps = [ijk_to_ras[:3, 1], ijk_to_ras[:3, 0]]
@@ -65,8 +72,7 @@ def slice_picture(
         ]
 
     aspect = float(np.linalg.norm(rows) / np.linalg.norm(columns))
-    drawn = None if outline is None else turned(outline)
-    return Picture(title, turned(values), aspect, window, colours, _sides(right), drawn)
+    return Picture(title, turned(values), aspect, window, colours, _sides(right), list(map(turned, outlines)))
 
 
 def mip_picture(

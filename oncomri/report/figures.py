@@ -7,10 +7,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from oncomri.plots import Lines, Plot, Surface
+from oncomri.plots import COLOURS, Lines, Plot, Surface
 from oncomri.report.document import Picture
 
 _SIZE_INCHES, _DPI = (4.4, 3.7), 110
+_OUTLINE_COLOURS = ("#ff5a3c", "#35b6ff")
 
 
 def png(item: Picture | Plot) -> bytes:
@@ -40,8 +41,9 @@ def _draw_picture(figure: Figure, axes: Axes, picture: Picture) -> None:
     colours = matplotlib.colormaps[picture.colours].with_extremes(bad="black")
     low, high = picture.window
     image = axes.imshow(picture.pixels, colours, vmin=low, vmax=high, aspect=picture.aspect, origin="lower")
-    if picture.outline is not None and picture.outline.any() and min(picture.outline.shape) > 1:
-        axes.contour(picture.outline, [0.5], colors="#ff5a3c", linewidths=0.8)
+    for outline, colour in zip(picture.outlines, _OUTLINE_COLOURS, strict=False):
+        if outline.any() and min(outline.shape) > 1:
+            axes.contour(outline, [0.5], colors=colour, linewidths=0.9)
     for x, side in zip((0.02, 0.95), picture.sides, strict=True):
         axes.text(x, 0.5, side, transform=axes.transAxes, color="#e08a00", weight="bold")
     axes.set(xticks=[], yticks=[])
@@ -49,6 +51,7 @@ def _draw_picture(figure: Figure, axes: Axes, picture: Picture) -> None:
 
 
 def _draw_lines(axes: Axes, plot: Lines) -> None:
+    axes.set_prop_cycle(color=COLOURS)
     drawn = [axes.plot(curve.x, curve.y, "." if curve.points else "-")[0] for curve in plot.curves]
     axes.grid(alpha=0.25)
     if len(drawn) > 1:

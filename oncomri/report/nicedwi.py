@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from oncomri import adc
-from oncomri.report.document import Report, Section, mip_picture, slice_picture
-from oncomri.series import describe, voxel_spacing
+from oncomri.regions import union
+from oncomri.report.document import Report, Section, grid_facts, mip_picture, slice_picture
+from oncomri.series import describe
 
 
 def report(
@@ -20,9 +21,9 @@ def report(
     """`notes` are the reader's, from `Source.notes`."""
     images = {kind: fit.image(kind, a_c, b_c) for kind in adc.IMAGE_KINDS}
     windows = {kind: (0.0, fit.white_level(kind, a_c, b_c)) for kind in images}
-    outline = np.logical_or.reduce([mask for _, mask in segments]) if segments else None
+    outline = union(segments, fit.adc.shape)
     bright = images["niceDWI"] > windows["niceDWI"][1] / 2
-    index = int((outline if outline is not None and outline.any() else bright).sum(axis=(1, 2)).argmax())
+    index = int((outline if outline.any() else bright).sum(axis=(1, 2)).argmax())
     grid = fit.ijk_to_ras
 
     projections = [
@@ -30,7 +31,7 @@ def report(
     ]
     projections.append(mip_picture("cDWI", images["cDWI"], grid, 0, windows["cDWI"]))
     slices = [
-        slice_picture(kind, images[kind], grid, index, windows[kind], outline=outline) for kind in images
+        slice_picture(kind, images[kind], grid, index, windows[kind], "gray", outline) for kind in images
     ]
     for quantity, values in fit.maps().items():
         shown = np.where(fit.tissue, values, np.float32(np.nan))
@@ -54,11 +55,8 @@ def cnr_section(surface: adc.CNRSurface, text: str) -> Section:
 
 
 def _facts(fit: adc.ADCFit) -> Mapping[str, object]:
-    spacing = " × ".join(f"{step:.3g}" for step in voxel_spacing(fit.ijk_to_ras)[::-1])
-    facts: dict[str, object] = {
-        "Grid": " × ".join(map(str, fit.adc.shape[::-1])) + f" voxels of {spacing} mm",
+    return {
         "b-values (s/mm²)": describe(fit.bvalues),
         "Averages": "not given" if fit.averages is None else describe(fit.averages),
         "Method": fit.summary(),
-    }
-    return facts | {f"Voxels: {reason}": count for reason, count in fit.unfitted.items()}
+    } | grid_facts(fit.adc.shape, fit.ijk_to_ras, fit.unfitted)

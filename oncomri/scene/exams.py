@@ -30,11 +30,7 @@ def add(exam: DWISeries | DCESeries, name: str = "", in_folder: bool = True) -> 
     else:
         record |= {"times": exam.times, "flip_angle": exam.flip_angle, "tr": exam.tr}
         if exam.vfa:
-            record |= {"vfa_flip_angles": exam.vfa.flip_angles, "vfa_tr": exam.vfa.tr}
-            vfa = frames.add_sequence(
-                f"{sequence.GetName()} flip angles", exam.vfa.signal, exam.ijk_to_ras, True
-            )
-            nodes.own(sequence, "vfa", vfa)
+            set_flip_angle_series(sequence, exam.vfa, exam.ijk_to_ras)
     _update(sequence, record)
     if exam.measured is not None:
         coverage = nodes.owned_or_new(sequence, "measured", "vtkMRMLLabelMapVolumeNode", "Measured voxels")
@@ -83,6 +79,14 @@ def acquisition(exam: Node) -> dict[str, Any]:
     return {k: v for k, v in known.items() if v is not None and (k not in per_image or len(v) == count)}
 
 
+def version(exam: Node) -> Any:
+    """Changes whenever the series that the exam reads as does."""
+    held = [exam, *filter(None, [nodes.owned(exam, "vfa")])]
+    members = [member for node in held for member in frames.members(node) if volumes.has_voxels(member)]
+    images = [(m.GetImageData().GetMTime(), volumes.ijk_to_ras(m).tolist()) for m in members]
+    return exam.GetID(), acquisition(exam), images
+
+
 def set_bvalues(exam: Node, bvalues: ArrayLike, averages: ArrayLike | None = None) -> None:
     """Give or correct the b-values. The averages stay as they were unless given."""
     count = frames.count(exam)
@@ -94,6 +98,19 @@ def set_bvalues(exam: Node, bvalues: ArrayLike, averages: ArrayLike | None = Non
 
 def set_times(exam: Node, times: ArrayLike) -> None:
     _update(exam, {"times": series.checked_times(times, frames.count(exam))})
+
+
+def set_pulse(exam: Node, flip_angle: float | None, tr: float | None) -> None:
+    """Give or correct the flip angle or TR of the dynamic frames. None leaves one as it was."""
+    changes = {} if flip_angle is None else {"flip_angle": series.checked_flip_angle(flip_angle)}
+    _update(exam, changes if tr is None else changes | {"tr": series.checked_tr(tr)})
+
+
+def set_flip_angle_series(exam: Node, vfa: FlipAngleSeries, grid: np.ndarray) -> None:
+    if old := nodes.owned(exam, "vfa"):
+        slicer.mrmlScene.RemoveNode(old)
+    nodes.own(exam, "vfa", frames.add_sequence(f"{exam.GetName()} flip angles", vfa.signal, grid, hidden=True))
+    _update(exam, {"vfa_flip_angles": vfa.flip_angles, "vfa_tr": vfa.tr})
 
 
 def dwi_reader(exam: Node) -> Callable[[], DWISeries]:

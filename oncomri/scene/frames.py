@@ -39,11 +39,15 @@ def count(exam: Node) -> int:
     return int(exam.GetImageData().GetNumberOfScalarComponents()) if volumes.has_voxels(exam) else 0
 
 
+def members(exam: Node) -> list[Node]:
+    """The volume nodes that hold the exam's voxels."""
+    return [exam.GetNthDataNode(n) for n in range(count(exam))] if exam.IsA("vtkMRMLSequenceNode") else [exam]
+
+
 def read(exam: Node) -> tuple[list[np.ndarray], np.ndarray]:
     """Views of the images, which stay valid if the node is deleted, and their grid."""
     if exam.IsA("vtkMRMLSequenceNode"):
-        members = [exam.GetNthDataNode(n) for n in range(count(exam))]
-        return read_volumes(members, f"The sequence '{exam.GetName()}'")
+        return read_volumes(members(exam), f"The sequence '{exam.GetName()}'")
     values = volumes.array(exam)
     return list(np.moveaxis(values, 3, 0)) if values.ndim == 4 else [values], volumes.ijk_to_ras(exam)
 
@@ -73,6 +77,11 @@ def shown_as(exam: Node) -> Node | None:
         return exam
     browsers = slicer.util.getNodesByClass("vtkMRMLSequenceBrowserNode")
     return next(filter(None, (browser.GetProxyNode(exam) for browser in browsers)), None)
+
+
+def reference(exam: Node) -> Node:
+    """A volume on the exam's grid and in its place, even for a sequence that nothing shows."""
+    return shown_as(exam) or exam.GetNthDataNode(0)
 
 
 def add_sequence(

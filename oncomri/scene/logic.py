@@ -16,7 +16,7 @@ from oncomri.report.document import Report
 from oncomri.scene import exams, frames, results
 from oncomri.scene.nodes import Node
 from oncomri.scene.task import Task
-from oncomri.series import DWISeries
+from oncomri.series import DWISeries, matching_bvalues
 
 
 class ModuleLogic(ScriptedLoadableModuleLogic):
@@ -40,14 +40,7 @@ class ModuleLogic(ScriptedLoadableModuleLogic):
         return self.reportTask(path).run()
 
     def reportTask(self, path: str | Path) -> Task[Path]:
-        if missing := report.missing_packages():
-            raise InputError(
-                f"Reports need more packages. Run slicer.util.pip_install('{' '.join(missing)}')."
-            )
-        from oncomri.report import html
-
-        content = self._reportContent()
-        return Task(lambda _: html.write(content(), Path(path)), lambda _: Path(path))
+        return self._writingTask(self._reportContent(), path)
 
     def exportDICOM(self, volume: Node | str, folder: str | Path) -> list[Path]:
         """Write a result map as a derived series in its exam's study."""
@@ -56,6 +49,17 @@ class ModuleLogic(ScriptedLoadableModuleLogic):
     def _reportContent(self) -> Callable[[], Report]:
         """Read the scene now, and return what builds the report on any thread."""
         raise NotImplementedError
+
+    def _writingTask(self, content: Callable[[], Report], path: str | Path) -> Task[Path]:
+        if missing := report.missing_packages():
+            raise InputError(f"Reports need more packages. Run slicer.util.pip_install('{' '.join(missing)}').")
+        from oncomri.report import html
+
+        return Task(lambda _: html.write(content(), Path(path)), lambda _: Path(path))
+
+    def _translated(self, exam: Node, given: dict[str, Any]) -> dict[str, Any]:
+        """Settings as the console gives them, in the form in which the parameter node keeps them."""
+        return given
 
     def _exam(self, exam: Node | str | None) -> Node:
         chosen = exam or self.getParameterNode().exam
@@ -100,6 +104,23 @@ class DiffusionLogic(ModuleLogic):
         """Give or correct an exam's b-values, in s/mm²: one for each image."""
         exams.set_bvalues(frames.find_exam(exam), bValues, averages)
 
+    def getUsedBValues(self) -> list[float] | None:
+        """The b-values that are ticked in the panel, or None if all are."""
+        return self._usedBValues(self._exam(None), self.getParameterNode().unusedBValues)
+
     def getSeries(self, exam: Node | str | None = None) -> DWISeries:
         """The exam as arrays, for the `oncomri` library."""
         return exams.dwi_reader(self._exam(exam))()
+
+    def _translated(self, exam: Node, given: dict[str, Any]) -> dict[str, Any]:
+        given = dict(given)
+        wanted, acquired = given.pop("bValues", None), exams.acquisition(exam).get("bvalues")
+        if wanted is not None and acquired:
+            unused = ~matching_bvalues(np.array(acquired), wanted)
+            given["unusedBValues"] = np.unique(np.array(acquired)[unused])
+        return given
+
+    def _usedBValues(self, exam: Node, unused: Sequence[float]) -> list[float] | None:
+        """The exam's other b-values, or None if it has none of the unused ones."""
+        distinct = set(exams.acquisition(exam).get("bvalues", ()))
+        return sorted(distinct - set(unused)) if distinct & set(unused) else None

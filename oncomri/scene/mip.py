@@ -5,13 +5,8 @@ import slicer
 
 from oncomri.projection import Projection
 from oncomri.scene import views, volumes
+from oncomri.scene.layouts import MIP_VIEW as VIEW
 from oncomri.scene.nodes import Node
-
-VIEW = "OncoMRI MIP"
-LAYOUT_NUMBER = 7301
-_LOWER_VIEWS = views.split("horizontal", [(500, views.slice_view(name)) for name in ("Green", "Yellow")])
-_SLICES = views.split("vertical", [(550, views.slice_view("Red")), (450, _LOWER_VIEWS)])
-LAYOUT = views.split("horizontal", [(500, _SLICES), (500, views.slice_view(VIEW, "MIP", "Coronal"))])
 
 # mm. Outside the patient, the plane cuts no segment or markup, which would show as if it were projected.
 _DISTANCE = 2000.0

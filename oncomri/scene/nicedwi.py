@@ -13,7 +13,7 @@ from oncomri import adc
 from oncomri.adc.result import ADC, S0, SIGMA
 from oncomri.errors import InputError
 from oncomri.grids import bounding_box
-from oncomri.scene import mip, nodes, results, segments, tables, views, volumes
+from oncomri.scene import layouts, mip, nodes, results, segments, tables, views, volumes
 from oncomri.scene.nodes import Node
 
 _FIT, _SUMMARY, _DRAWN = "Fit", "Summary", "Drawn"
@@ -32,7 +32,7 @@ def store(exam: Node, fit: adc.ADCFit) -> Node:
 
 
 def adc_node_of(exam: Node | None) -> Node | None:
-    return nodes.owned(exam, ADC.key)
+    return results.part(exam, "", ADC.key)
 
 
 def is_complete(adc_node: Node | None) -> bool:
@@ -118,7 +118,7 @@ class Result:
             mip.face(projection_node)
 
     def show(self) -> None:
-        views.use_layout(mip.LAYOUT_NUMBER, mip.LAYOUT)
+        layouts.use(layouts.MIP)
         views.show_volume(self.image_node)
         mip.show(self.mip_node)
 

@@ -26,8 +26,12 @@ def find(kind: str, node_or_name: Node | str) -> Node:
     return node
 
 
+def is_node(value: Any) -> bool:
+    return isinstance(value, slicer.vtkMRMLNode)
+
+
 def is_in_scene(node: Node) -> bool:
-    return isinstance(node, slicer.vtkMRMLNode) and slicer.mrmlScene.GetNodeByID(node.GetID() or "") is node
+    return is_node(node) and slicer.mrmlScene.GetNodeByID(node.GetID() or "") is node
 
 
 def owned(owner: Node, role: str) -> Node | None:
@@ -36,6 +40,15 @@ def owned(owner: Node, role: str) -> Node | None:
 
 def own(owner: Node, role: str, node: Node | None) -> None:
     owner.SetNodeReferenceID(_PREFIX + role, node and node.GetID())
+
+
+def all_owned(owner: Node | None, role: str) -> list[Node]:
+    count = owner.GetNumberOfNodeReferences(_PREFIX + role) if owner else 0
+    return [node for n in range(count) if owner and (node := owner.GetNthNodeReference(_PREFIX + role, n))]
+
+
+def own_also(owner: Node, role: str, node: Node) -> None:
+    owner.AddNodeReferenceID(_PREFIX + role, node.GetID())
 
 
 def owned_or_new(owner: Node, role: str, class_name: str, name: str, beside: Node | None = None) -> Node:

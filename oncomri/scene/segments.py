@@ -1,5 +1,7 @@
 """Segments as masks on a volume's grid, and masks as segments."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import slicer
 import vtk
@@ -51,10 +53,15 @@ def tag(segmentation: Node, segment_id: str, name: str) -> str:
 
 def mask(segmentation: Node, segment: str, volume: Node) -> np.ndarray:
     """The voxels of `volume` that the segment covers by half or more, through both nodes' transforms."""
-    shape = volumes.array(volume).shape[:3]
+    drawn = as_drawn(segmentation, segment, volume)
+    return resample_mask(*drawn, volumes.ijk_to_ras(volume), volumes.array(volume).shape[:3])
+
+
+def as_drawn(segmentation: Node, segment: str, volume: Node) -> tuple[np.ndarray, np.ndarray]:
+    """The segment's own voxels, and their grid in the coordinates of `volume`."""
     image = _labelmap(segmentation, find_segment(segmentation, segment))
     if image.IsEmpty() or not image.GetPointData().GetScalars():
-        return np.zeros(shape, bool)
+        return np.zeros((1, 1, 1), bool), np.eye(4)
     to_volume = volumes.linear_transform(segmentation, volume)
     if to_volume is None:
         bend = volumes.transform(segmentation, volume)
@@ -64,7 +71,7 @@ def mask(segmentation: Node, segment: str, volume: Node) -> np.ndarray:
     image.GetImageToWorldMatrix(matrix)
     grid = slicer.util.arrayFromVTKMatrix(matrix)
     grid[:3, 3] += grid[:3, :3] @ image.GetExtent()[::2]
-    return resample_mask(volumes.image_array(image) > 0, to_volume @ grid, volumes.ijk_to_ras(volume), shape)
+    return volumes.image_array(image) > 0, to_volume @ grid
 
 
 def _labelmap(segmentation: Node, segment_id: str) -> Node:
@@ -86,16 +93,21 @@ def prepare(segmentation: Node, volume: Node) -> None:
     segmentation.SetReferenceImageGeometryParameterFromVolumeNode(volume)
 
 
-def add(segmentation: Node, name: str, colour: tuple[float, ...], inside: np.ndarray, volume: Node) -> str:
-    """Add a mask on the grid of `volume` as a segment in a layer of its own, and return its ID."""
+def add(segmentation: Node, name: str, colour: Sequence[float] | None, inside: np.ndarray, volume: Node, corner: Sequence[int] = (0, 0, 0)) -> str:
+    """Add a mask on the grid of `volume` as a segment in a layer of its own, and return its ID.
+
+    A cropped mask starts at `corner` (k, j, i).
+    """
     box = bounding_box(inside) if inside.any() else (slice(0, 1),) * 3
     image = slicer.vtkOrientedImageData()
     image.ShallowCopy(volumes.new_image(inside[box].shape, np.dtype(np.uint8)))
     volumes.image_array(image)[...] = inside[box]
-    image.SetExtent(*(bound for span in box[::-1] for bound in (span.start, span.stop - 1)))
+    extent = [(at + span.start, at + span.stop - 1) for span, at in zip(box, corner, strict=True)]
+    image.SetExtent(*np.ravel(extent[::-1]).tolist())
     image.SetImageToWorldMatrix(slicer.util.vtkMatrixFromArray(volumes.ijk_to_ras(volume)))
     if volume.GetTransformNodeID() != segmentation.GetTransformNodeID():
         slicer.vtkOrientedImageDataResample.TransformOrientedImage(
             image, volumes.transform(volume, segmentation)
         )
-    return str(segmentation.AddSegmentFromBinaryLabelmapRepresentation(image, name, colour))
+    look = (name,) if colour is None else (name, colour)
+    return str(segmentation.AddSegmentFromBinaryLabelmapRepresentation(image, *look))

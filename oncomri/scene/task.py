@@ -18,3 +18,8 @@ class Task(Generic[Result]):
 
     def run(self) -> Result:
         return self.finish(self.work(None))
+
+    @staticmethod
+    def at_once(step: Callable[[], Result]) -> "Task[Result]":
+        """A task with no slow part."""
+        return Task(lambda _: None, lambda _: step())

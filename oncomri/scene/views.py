@@ -1,41 +1,15 @@
-"""Layouts and slice views, through their nodes. With no main window there are none, and nothing happens."""
+"""What the views show, through their nodes. With no main window there are none, and nothing happens."""
 
 from collections.abc import Sequence
 
+import numpy as np
 import slicer
 
+from oncomri.scene import layouts, nodes, volumes
 from oncomri.scene.nodes import Node
 
 STANDARD_VIEWS = ("Red", "Green", "Yellow")
-_STANDARD = {"Red": ("Axial", "#F34A33"), "Green": ("Coronal", "#6EB04B"), "Yellow": ("Sagittal", "#EDD54C")}
-
-
-def slice_view(name: str, label: str = "", orientation: str = "Axial", colour: str = "#8C8C8C") -> str:
-    """The layout XML of a slice view."""
-    orientation, colour = _STANDARD.get(name, (orientation, colour))
-    properties = {"orientation": orientation, "viewlabel": label or name[0], "viewcolor": colour}
-    settings = "".join(f'<property name="{k}" action="default">{v}</property>' for k, v in properties.items())
-    return f'<view class="vtkMRMLSliceNode" singletontag="{name}">{settings}</view>'
-
-
-def split(direction: str, parts: Sequence[tuple[int, str]]) -> str:
-    """The layout XML of (relative size, XML) parts in a "horizontal" or "vertical" row."""
-    items = "".join(f'<item splitSize="{size}">{part}</item>' for size, part in parts)
-    return f'<layout type="{direction}" split="true">{items}</layout>'
-
-
-def register_layout(number: int, description: str) -> Node | None:
-    """A saved scene keeps only the number of its layout, so modules register theirs as Slicer starts."""
-    layout = slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLLayoutNode")
-    if layout and not layout.IsLayoutDescription(number):
-        layout.AddLayoutDescription(number, description)
-    return layout
-
-
-def use_layout(number: int, description: str) -> None:
-    layout = register_layout(number, description)
-    if layout:
-        layout.SetViewArrangement(number)
+_COMPARISON_GROUP = 74
 
 
 def slice_node(name: str) -> Node | None:
@@ -46,25 +20,88 @@ def layers(name: str) -> Node | None:
     return slicer.mrmlScene.GetSingletonNode(name, "vtkMRMLSliceCompositeNode")
 
 
-def show_volume(volume: Node, names: Sequence[str] = STANDARD_VIEWS) -> None:
-    """Show `volume` in these views. Those that showed something else are turned to its slices and fitted."""
+def show_volume(volume: Node, overlay: Node | None = None, names: Sequence[str] = STANDARD_VIEWS) -> None:
+    """Show `volume`, under an opaque `overlay`. A view that showed another is turned to it and fitted."""
     for name in names:
         view, composite = slice_node(name), layers(name)
-        if view and composite and composite.GetBackgroundVolumeID() != volume.GetID():
-            composite.SetBackgroundVolumeID(volume.GetID())
+        if view is None or composite is None:
+            continue
+        old_overlay = slicer.mrmlScene.GetNodeByID(composite.GetForegroundVolumeID() or "")
+        if overlay or nodes.owned(old_overlay, "exam"):
+            composite.SetForegroundVolumeID(overlay and overlay.GetID())
+            composite.SetForegroundOpacity(composite.GetForegroundOpacity() or 1)
+        old = slicer.mrmlScene.GetNodeByID(composite.GetBackgroundVolumeID() or "")
+        composite.SetBackgroundVolumeID(volume.GetID())
+        if not (volumes.has_voxels(old) and np.allclose(volumes.ijk_to_ras(old), volumes.ijk_to_ras(volume))):
             view.RotateToVolumePlane(volume)
-            logic = slicer.app.applicationLogic().GetSliceLogic(view)
-            if logic:
+            if logic := slicer.app.applicationLogic().GetSliceLogic(view):
                 logic.FitSliceToBackground()
                 logic.SnapSliceOffsetToIJK()
 
 
-def jump_to(ras: Sequence[float]) -> None:
-    """Move the standard slice views, and the crosshair, to a point in world coordinates."""
+def show_side_by_side(background: Node, overlays: dict[str, Node]) -> None:
+    """A linked view for each overlay, labelled with its key, all at the place of the red view."""
+    layouts.use(layouts.comparison(len(overlays)))
+    for name, (label, overlay) in zip(layouts.COMPARISON_VIEWS, overlays.items(), strict=False):
+        view, composite, red = slice_node(name), layers(name), slice_node("Red")
+        if view and composite and red:
+            first_time = composite.GetBackgroundVolumeID() != background.GetID()
+            show_volume(background, overlay, [name])
+            if first_time:
+                view.GetSliceToRAS().DeepCopy(red.GetSliceToRAS())
+                view.UpdateMatrices()
+            view.SetViewGroup(_COMPARISON_GROUP)
+            view.SetLayoutLabel(label)
+            composite.SetLinkedControl(True)
+            composite.SetHotLinkedControl(True)
+
+
+def show_chart(chart: Node | None) -> None:
+    if view := slicer.mrmlScene.GetSingletonNode(layouts.PLOT_VIEW, "vtkMRMLPlotViewNode"):
+        view.SetPlotChartNodeID(chart and chart.GetID())
+
+
+def show_table(table: Node | None) -> None:
+    if view := slicer.mrmlScene.GetSingletonNode(layouts.TABLE_VIEW, "vtkMRMLTableViewNode"):
+        view.SetTableNodeID(table and table.GetID())
+
+
+def move_to(ras: Sequence[float]) -> None:
+    """Move the standard slice views to a point in world coordinates."""
     for view in filter(None, map(slice_node, STANDARD_VIEWS)):
         view.JumpSliceByOffsetting(*ras)
-    crosshair = slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLCrosshairNode")
-    if crosshair:
-        crosshair.SetCrosshairRAS(*ras)
-        if crosshair.GetCrosshairMode() == crosshair.NoCrosshair:
-            crosshair.SetCrosshairMode(crosshair.ShowSmallBasic)
+
+
+def bring_into_view(volume: Node, mask: np.ndarray) -> None:
+    """Move the slices to the middle of the mask's largest cross-section."""
+    index = int(np.count_nonzero(mask, axis=(1, 2)).argmax())
+    move_to(volumes.world_position(volume, [index, *np.argwhere(mask[index]).mean(axis=0).round()]))
+
+
+def aim_camera(ras: Sequence[float], distance: float) -> None:
+    """Look at a point in the first 3D view, from the side that it looks from now."""
+    if node := slicer.mrmlScene.GetSingletonNode("1", "vtkMRMLCameraNode"):
+        camera = node.GetCamera()
+        position = np.subtract(ras, distance * np.array(camera.GetDirectionOfProjection()))
+        camera.SetFocalPoint(*ras)
+        camera.SetPosition(*position)
+        node.ResetClippingRange()
+
+
+def jump_to(ras: Sequence[float]) -> None:
+    """As `move_to`, and mark the point with the crosshair."""
+    move_to(ras)
+    if mark := crosshair():
+        mark.SetCrosshairRAS(*ras)
+        if mark.GetCrosshairMode() == mark.NoCrosshair:
+            mark.SetCrosshairMode(mark.ShowSmallBasic)
+
+
+def crosshair() -> Node | None:
+    return slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLCrosshairNode")
+
+
+def mouse_position() -> list[float] | None:
+    """The world position under the mouse, if that is in a view."""
+    ras, mark = [0.0] * 3, crosshair()
+    return ras if mark and mark.GetCursorPositionRAS(ras) else None

@@ -1,6 +1,9 @@
 """Arrays in and out of volume nodes."""
 
+from collections.abc import Sequence
+
 import numpy as np
+from numpy.typing import ArrayLike
 import slicer
 import vtk
 from vtk.util import numpy_support
@@ -9,10 +12,11 @@ from oncomri.errors import InputError
 from oncomri.maps import Quantity
 from oncomri.scene.nodes import Node
 
+_EVERY_VALUE = 1e30
 _COLOURS = {
     "gray": "vtkMRMLColorTableNodeGrey",
     "gray_r": "vtkMRMLColorTableNodeInvertedGrey",
-}
+} | {name.lower(): f"vtkMRMLColorTableNodeFile{name}.txt" for name in ("Viridis", "Magma", "Inferno", "Plasma")}
 
 
 def image_array(image: Node) -> np.ndarray:
@@ -119,6 +123,33 @@ def store_map(
     store(node, values, grid)
     set_unit(node, quantity)
     set_window(node, *quantity.window_for(values, tissue))
+
+
+def make_overlay(node: Node, label: str) -> None:
+    """Give the volume a legend, and let what lies under it show where it is NaN."""
+    shown = display(node)
+    if not shown.GetApplyThreshold():
+        shown.SetThreshold(-_EVERY_VALUE, _EVERY_VALUE)
+        shown.SetApplyThreshold(True)
+        # Interpolation would spread NaN into the map's edge.
+        shown.SetInterpolate(False)
+        legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(node)
+        legend.SetTitleText(label)
+        legend.SetLabelFormat("%.2g")
+        legend.SetSize(0.15, 0.6)
+
+
+def voxel_at(node: Node, ras: Sequence[float]) -> tuple[int, ...] | None:
+    """The (k, j, i) of a world position, or None outside the volume."""
+    local = transform(None, node).TransformPoint(*ras)
+    index = np.rint(np.linalg.solve(ijk_to_ras(node), [*local, 1])[2::-1]).astype(int)
+    return tuple(index.tolist()) if ((index >= 0) & (index < array(node).shape[:3])).all() else None
+
+
+def world_position(node: Node, index: ArrayLike) -> tuple[float, ...]:
+    """The world position of (k, j, i)."""
+    local = ijk_to_ras(node) @ [*np.flip(index), 1]
+    return tuple(transform(node, None).TransformPoint(*local[:3]))
 
 
 def follow(node: Node, leader: Node) -> None:

@@ -1,4 +1,4 @@
-"""The top of a panel: pick an exam or open one, and see and correct its b-values."""
+"""The top of a panel: pick an exam or open one, and see and correct its b-values or frame times."""
 
 from collections.abc import Callable
 from typing import Any
@@ -16,22 +16,22 @@ from oncomri.ui.panel import Panel
 from oncomri.ui.values_table import ValuesTable
 
 
-class ExamPicker:
-    """Calls `on_ready` when an exam has been opened or its values given, and `on_ticked` when the choice of
-    b-values changes. The panel's parameters have `exam` and `unusedBValues`."""
+def list_exams(selector: forms.Widget) -> None:
+    """Make a node selector offer every form of exam that this Slicer has."""
+    selector.nodeTypes = list(filter(slicer.mrmlScene.IsNodeClassRegistered, frames.EXAM_CLASSES))
 
-    def __init__(self, panel: Panel, on_ready: Callable[[], object], on_ticked: Callable[[], object]) -> None:
+
+class ExamPicker:
+    """Calls `on_ready` when an exam has been opened or its values given."""
+
+    def __init__(self, panel: Panel, on_ready: Callable[[], object]) -> None:
         self.ui = ui = forms.load("ExamPicker.ui", panel.ui.examSlot)
-        self._panel, self._on_ready, self._on_ticked = panel, on_ready, on_ticked
+        self._panel, self._on_ready = panel, on_ready
         self._table = ValuesTable(ui.valuesTable)
         # The arguments of an `open` that waits for the user's answer.
         self._request: dict[str, Any] = {}
-        self._shown: Any = None
-        self._volume_ids: list[str] = []
-        ui.examSelector.nodeTypes = [
-            name for name in frames.EXAM_CLASSES if slicer.mrmlScene.IsNodeClassRegistered(name)
-        ]
-        ui.examSelector.setMRMLScene(slicer.mrmlScene)
+        self._exam: Node | None = None
+        list_exams(ui.examSelector)
         self._ask(None)
 
         paste = qt.QShortcut(qt.QKeySequence("Ctrl+V"), ui.valuesTable)
@@ -43,7 +43,6 @@ class ExamPicker:
             (ui.joinButton, "clicked()", self._ask_volumes),
             (ui.joinTickedButton, "clicked()", self._join),
             (ui.examChoices, "itemClicked(QListWidgetItem*)", self._open_choice),
-            (ui.bValueList, "itemChanged(QListWidgetItem*)", self._tick),
             (ui.editButton, "clicked()", self._edit),
             (ui.pasteButton, "clicked()", self._paste),
             (paste, "activated()", self._paste),
@@ -55,73 +54,42 @@ class ExamPicker:
     def open(self, path: str, **answers: Any) -> None:
         self._ask(None)
         self._request = {"path": path, **answers}
-        self._panel.job.start(
-            _("Reading"),
-            lambda: self._panel.logic.loadTask(**self._request),
-            self._opened,
-            self._ask_what_is_missing,
-        )
+        load = self._panel.logic.loadTask
+        self._panel.job.start(_("Reading"), lambda: load(**self._request), self._opened, self._ask_what_is_missing)
 
     def refresh(self, parameters: Any) -> None:
         exam = parameters.exam
         self.ui.examSelector.setCurrentNode(exam)
         self._panel.watch("exam", exam)
-        state = (exam, exam and exam.GetMTime(), list(parameters.unusedBValues))
-        if state == self._shown:
-            return
-        other_exam = self._shown is None or exam is not self._shown[0]
-        self._shown = state
         known = exams.acquisition(exam) if exam else {}
-        self._list_bvalues(known.get("bvalues", []), parameters.unusedBValues)
-        self.ui.bValueList.toolTip = "\n".join(
-            [_("Untick a b-value (s/mm²) to leave it out."), *known.get("notes", ())]
-        )
+        self._show_values(known, parameters)
         forms.enable(self.ui.editButton, "" if exam else _("Open or pick an exam first."))
-        if other_exam:
+        if exam is not self._exam:
+            self._exam = exam
             self._ask(None)
-            if exam and "bvalues" not in known:
+            if exam and next(iter(self._columns())).lower() not in known:
                 self._edit()
 
-    def chosen_bvalues(self) -> list[float] | None:
-        """The ticked b-values, or None if all are."""
-        parameters = self._panel.logic.getParameterNode()
-        distinct = set(exams.acquisition(parameters.exam).get("bvalues", ()))
-        chosen = distinct - set(parameters.unusedBValues)
-        return None if chosen == distinct else sorted(chosen)
+    def _columns(self) -> dict[str, str]:
+        """The table's headings, by the argument of `loadTask` that each gives. Only the first is needed."""
+        raise NotImplementedError
 
-    def _list_bvalues(self, bvalues: list[float], unused: list[float]) -> None:
-        listing = self.ui.bValueList
-        distinct, counts = np.unique(bvalues, return_counts=True)
-        # Items are reused, because the one that was just clicked must outlive its signal.
-        while listing.count > len(distinct):
-            listing.takeItem(listing.count - 1)
-        for row, (b, count) in enumerate(zip(distinct.tolist(), counts, strict=True)):
-            if row == listing.count:
-                listing.addItem("")
-            item = listing.item(row)
-            item.setText(f"{b:g} ×{count}" if count > 1 else f"{b:g}")
-            item.setData(qt.Qt.UserRole, b)
-            item.setCheckState(qt.Qt.Unchecked if b in unused else qt.Qt.Checked)
-        listing.setFixedHeight((listing.fontMetrics().height() + 6) * min(len(distinct) // 5 + 1, 3) + 4)
+    def _show_values(self, known: dict[str, Any], parameters: Any) -> None:
+        raise NotImplementedError
 
-    def _tick(self) -> None:
-        unticked = [item for item in _items(self.ui.bValueList) if item.checkState() != qt.Qt.Checked]
-        self._panel.logic.getParameterNode().unusedBValues = [item.data(qt.Qt.UserRole) for item in unticked]
-        self._on_ticked()
+    def _set_values(self, exam: Node, **values: Any) -> None:
+        raise NotImplementedError
 
     def _select(self) -> None:
-        # The selector also signals when its node leaves the scene; that is no request to switch.
-        exam = self.ui.examSelector.currentNode()
-        if not slicer.mrmlScene.IsBatchProcessing():
-            self._panel.logic.selectExam(exam)
+        self._panel.logic.selectExam(self.ui.examSelector.currentNode())
 
     def _browse_folder(self) -> None:
         if path := qt.QFileDialog.getExistingDirectory(self.ui.folderButton, _("Open an exam's folder")):
             self.open(path)
 
     def _browse_file(self) -> None:
-        kinds = _("Exams") + " (*.nii *.nii.gz *.nrrd *.nhdr *.dcm);;" + _("All files") + " (*)"
-        if path := qt.QFileDialog.getOpenFileName(self.ui.fileButton, _("Open an exam"), "", kinds):
+        kinds = _("Exams") + " (*.nii *.nii.gz *.nrrd *.nhdr *.dcm)"
+        if path := forms.ask_to_open(self.ui.fileButton, _("Open an exam"), kinds):
             self.open(path)
 
     def _opened(self, _exam: Node) -> None:
@@ -151,7 +119,7 @@ class ExamPicker:
         self._show_table(exams.acquisition(exam), frames.count(exam))
 
     def _show_table(self, known: dict[str, Any], count: int) -> None:
-        columns = {_("b (s/mm²)"): known.get("bvalues"), _("Averages (optional)"): known.get("averages")}
+        columns = {heading: known.get(name.lower()) for name, heading in self._columns().items()}
         self._table.fill(columns, known.get("image_names") or [str(n + 1) for n in range(count)])
         self._ask(self.ui.valuesPage)
 
@@ -159,31 +127,69 @@ class ExamPicker:
         self._table.paste(qt.QApplication.clipboard().text())
 
     def _apply(self) -> None:
-        bvalues, averages = self._table.column(0), self._table.column(1)
-        if bvalues is None:
-            raise InputError(_("Type or paste a b-value for each image."))
+        values = {name: self._table.column(number) for number, name in enumerate(self._columns())}
+        if next(iter(values.values())) is None:
+            raise InputError(_("Type or paste a value for each image."))
         if self._request:
-            self.open(**{**self._request, "bValues": bvalues, "averages": averages})
+            self.open(**{**self._request, **values})
             return
-        self._panel.logic.setBValues(self._panel.logic.getParameterNode().exam, bvalues, averages)
+        self._set_values(self._panel.logic.getParameterNode().exam, **values)
         self._ask(None)
         self._on_ready()
 
     def _ask_volumes(self) -> None:
-        volumes = exams.single_volumes()
-        self._volume_ids = [volume.GetID() for volume in volumes]
         self.ui.volumeList.clear()
-        self.ui.volumeList.addItems([volume.GetName() for volume in volumes])
-        for item in _items(self.ui.volumeList):
-            item.setCheckState(qt.Qt.Unchecked)
+        forms.list_ticks(self.ui.volumeList, [(v.GetName(), v.GetID(), False) for v in exams.single_volumes()])
+        self.ui.volumeList.setFixedHeight(150)
         self._ask(self.ui.joinPage)
 
     def _join(self) -> None:
-        items = zip(self._volume_ids, _items(self.ui.volumeList), strict=True)
-        self._panel.logic.joinVolumes(
-            [node_id for node_id, item in items if item.checkState() == qt.Qt.Checked]
-        )
+        self._panel.logic.joinVolumes(forms.ticked(self.ui.volumeList))
 
 
-def _items(listing: forms.Widget) -> list[Any]:
-    return [listing.item(row) for row in range(listing.count)]
+class DiffusionPicker(ExamPicker):
+    """Lists the b-values, and calls `on_ticked` when the parameter `unusedBValues` changes."""
+
+    def __init__(self, panel: Panel, on_ready: Callable[[], object], on_ticked: Callable[[], object]) -> None:
+        super().__init__(panel, on_ready)
+        self.ui.timesLabel.hide()
+
+        def tick() -> None:
+            panel.logic.getParameterNode().unusedBValues = forms.ticked(self.ui.bValueList, False)
+            panel.schedule(on_ticked)
+
+        panel.on(self.ui.bValueList, "itemChanged(QListWidgetItem*)", tick)
+
+    def _columns(self) -> dict[str, str]:
+        return {"bValues": _("b (s/mm²)"), "averages": _("Averages (optional)")}
+
+    def _show_values(self, known: dict[str, Any], parameters: Any) -> None:
+        distinct, counts = np.unique(known.get("bvalues", []), return_counts=True)
+        unused = list(parameters.unusedBValues)
+        shells = zip(distinct.tolist(), counts, strict=True)
+        forms.list_ticks(self.ui.bValueList, [(f"{b:g}" + f" ×{n}" * int(n > 1), b, b not in unused) for b, n in shells])
+        self.ui.bValueList.toolTip = "\n".join([_("Untick a b-value (s/mm²) to leave it out."), *known.get("notes", ())])
+
+    def _set_values(self, exam: Node, **values: Any) -> None:
+        self._panel.logic.setBValues(exam, **values)
+
+
+class DynamicPicker(ExamPicker):
+    def __init__(self, panel: Panel, on_ready: Callable[[], object]) -> None:
+        super().__init__(panel, on_ready)
+        self.ui.bValueList.hide()
+        self.ui.valuesLabel.text = _("Frames:")
+
+    def _columns(self) -> dict[str, str]:
+        return {"times": _("Time (s)")}
+
+    def _show_values(self, known: dict[str, Any], parameters: Any) -> None:
+        times, angles = known.get("times"), known.get("vfa_flip_angles")
+        text = _("{count} over {span:.0f} s").format(count=len(times), span=np.ptp(times)) if times else ""
+        if angles:
+            text += _("; T1 from {angles}°").format(angles=", ".join(f"{angle:g}" for angle in angles))
+        self.ui.timesLabel.text = text
+        self.ui.timesLabel.toolTip = "\n".join(known.get("notes", ()))
+
+    def _set_values(self, exam: Node, **values: Any) -> None:
+        self._panel.logic.setTimes(exam, **values)

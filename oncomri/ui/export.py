@@ -1,6 +1,8 @@
 """The foot of a panel: save the report, or export a map as DICOM."""
 
-from typing import Any
+import functools
+from collections.abc import Callable
+from pathlib import Path
 
 import qt
 import slicer
@@ -9,52 +11,39 @@ from slicer.i18n import tr as _
 from oncomri import report
 from oncomri.scene import results
 from oncomri.scene.nodes import Node
+from oncomri.scene.task import Task
 from oncomri.ui import forms
 from oncomri.ui.panel import Panel
+
+
+def save_report(panel: Panel, make_task: Callable[[str], Task[Path]]) -> None:
+    if missing := report.missing_packages():
+        question = _("Reports need the Python packages {names}. Install them into Slicer now?")
+        if not slicer.util.confirmOkCancelDisplay(question.format(names=", ".join(missing))):
+            return
+        slicer.util.pip_install(missing)
+    if path := forms.ask_to_save(panel.parent, _("Save report"), "report.html"):
+        panel.job.start(_("Reporting"), lambda: make_task(path), panel.job.wrote)
 
 
 class ExportBar:
     def __init__(self, panel: Panel) -> None:
         self.ui = forms.load("ExportBar.ui", panel.ui.exportSlot)
         self._panel = panel
-        self._maps: list[tuple[str, str]] = []
-        panel.on(self.ui.reportButton, "clicked()", self._save_report)
+        self._map_ids: list[str] = []
+        panel.on(self.ui.reportButton, "clicked()", lambda: save_report(panel, panel.logic.reportTask))
         panel.on(self.ui.dicomButton, "clicked()", self._export_dicom)
 
     def refresh(self, exam: Node | None, waiting_for: str) -> None:
-        maps = [(node.GetID(), node.GetName()) for node in results.maps_of(exam)]
-        if maps != self._maps:
-            self._maps = maps
-            self.ui.mapCombo.clear()
-            self.ui.mapCombo.addItems(
-                [name.removeprefix(f"{exam and exam.GetName()} ") for _id, name in maps]
-            )
+        maps, prefix = results.maps_of(exam), f"{exam and exam.GetName()} "
+        self._map_ids = [node.GetID() for node in maps]
+        forms.offer(self.ui.mapCombo, [node.GetName().removeprefix(prefix) for node in maps])
         forms.enable(self.ui.reportButton, waiting_for)
         for control in (self.ui.mapCombo, self.ui.dicomButton):
             forms.enable(control, waiting_for or ("" if maps else _("Pick the exam first.")))
 
-    def _save_report(self) -> None:
-        if missing := report.missing_packages():
-            question = _("Reports need the Python packages {names}. Install them into Slicer now?")
-            if not slicer.util.confirmOkCancelDisplay(question.format(names=", ".join(missing))):
-                return
-            slicer.util.pip_install(missing)
-        path = qt.QFileDialog.getSaveFileName(
-            self.ui.reportButton, _("Save report"), "report.html", "HTML (*.html)"
-        )
-        if path:
-            self._panel.job.start(_("Reporting"), lambda: self._panel.logic.reportTask(path), self._wrote)
-
     def _export_dicom(self) -> None:
-        node_id = self._maps[self.ui.mapCombo.currentIndex][0]
-        if folder := qt.QFileDialog.getExistingDirectory(
-            self.ui.dicomButton, _("Folder for the DICOM series")
-        ):
-            self._panel.job.start(
-                _("Exporting"),
-                lambda: results.export_dicom_task(node_id, folder),
-                lambda files: self._wrote(files[0].parent),
-            )
-
-    def _wrote(self, path: Any) -> None:
-        self._panel.job.say(_("Wrote {path}").format(path=path))
+        node_id, job = self._map_ids[self.ui.mapCombo.currentIndex], self._panel.job
+        if folder := qt.QFileDialog.getExistingDirectory(self.ui.dicomButton, _("Folder for the DICOM series")):
+            task = functools.partial(results.export_dicom_task, node_id, folder)
+            job.start(_("Exporting"), task, lambda files: job.wrote(files[0].parent))

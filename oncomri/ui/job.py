@@ -1,6 +1,7 @@
 """Runs a task in the background, and shows its progress, a Cancel button and its outcome."""
 
 import threading
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
@@ -16,16 +17,20 @@ from oncomri.ui import forms
 
 # s. Qt's event loop holds Python's lock while idle, so the main thread waits in Python between events.
 _WAIT = 0.01
+# s. Quicker jobs, such as those after each stroke, show no bar, which would make the panel jump.
+_PATIENCE = 0.25
 _ERROR_STYLE = "border-left: 4px solid #d9480f; padding-left: 6px;"
 
 
 @dataclass
 class _Job:
+    label: str
     task: Task[Any]
     then: Callable[[Any], object] | None
     on_error: Callable[[InputError], object] | None
     future: "Future[Any]" = field(init=False)
     cancelled: threading.Event = field(default_factory=threading.Event)
+    started: float = field(default_factory=time.monotonic)
     done: float = 0.0
 
     def report(self, done: float) -> None:
@@ -53,6 +58,11 @@ class JobBar:
         """Whether work is under way, even if it was cancelled and has yet to notice."""
         return self._job is not None
 
+    @property
+    def label(self) -> str:
+        """Of the job whose outcome is awaited, if there is one."""
+        return self._job.label if self._job and not self._job.cancelled.is_set() else ""
+
     def start(
         self,
         label: str,
@@ -63,12 +73,11 @@ class JobBar:
         """`then` gets the task's result. `on_error` gets bad input, after its message is shown."""
         self.cancel()
         with self.showing_errors(on_error):
-            job = _Job(make_task(), then, on_error)
+            job = _Job(label, make_task(), then, on_error)
             job.future = self._worker.submit(job.task.work, job.report)
             self._job = job
             self.ui.progressBar.format = f"{label} %p%"
             self.ui.progressBar.value = 0
-            self.ui.running.show()
             self._timer.start(0)
             self._on_change()
 
@@ -84,9 +93,11 @@ class JobBar:
         self._job = None
 
     def say(self, text: str, error: bool = False) -> None:
-        self.ui.message.text = text
+        forms.say(self.ui.message, text)
         self.ui.message.styleSheet = _ERROR_STYLE if error else ""
-        self.ui.message.visible = bool(text)
+
+    def wrote(self, path: object) -> None:
+        self.say(_("Wrote {path}").format(path=path))
 
     @contextmanager
     def showing_errors(self, on_error: Callable[[InputError], object] | None = None) -> Iterator[None]:
@@ -109,6 +120,8 @@ class JobBar:
             return
         if not wait([job.future], _WAIT).done:
             self.ui.progressBar.value = round(100 * job.done)
+            if time.monotonic() - job.started > _PATIENCE:
+                self.ui.running.show()
             return
         self._job = None
         self._timer.stop()

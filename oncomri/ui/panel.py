@@ -9,17 +9,10 @@ import vtk
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
 from slicer.util import VTKObservationMixin
 
+from oncomri.scene import settings
 from oncomri.scene.nodes import Node
-from oncomri.ui import forms
+from oncomri.ui import bindings, forms
 from oncomri.ui.job import JobBar
-
-# The property and the signal that carry a control's value, by its class.
-_VALUES = {
-    "ctkSliderWidget": ("value", "valueChanged(double)"),
-    "QDoubleSpinBox": ("value", "valueChanged(double)"),
-    "QCheckBox": ("checked", "toggled(bool)"),
-    "QComboBox": ("currentText", "currentTextChanged(QString)"),
-}
 
 
 class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
@@ -29,8 +22,8 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
 
     def __init__(self, parent: forms.Widget = None) -> None:
         VTKObservationMixin.__init__(self)
-        self._bindings: list[tuple[forms.Widget, str, str]] = []
-        self._watched: dict[str, tuple[Node, list[int]]] = {}
+        self._bindings: list[tuple[bindings.Binding, str]] = []
+        self._watched: dict[str, tuple[list[Node], list[tuple[Node, int]]]] = {}
         self._pending: dict[Callable[[], object], None] = {}
         self._refreshing = False
         ScriptedLoadableModuleWidget.__init__(self, parent)
@@ -69,40 +62,52 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         """Call `handler` when the user, and not a refresh, makes `control` emit `signal`."""
 
         def handle(*_: object) -> None:
-            if not self._refreshing:
+            # Selectors also signal as a scene is closed or loaded, which is no request.
+            if not (self._refreshing or slicer.mrmlScene.IsBatchProcessing()):
                 with self.job.showing_errors():
                     handler()
                 self.schedule()
 
         control.connect(signal, handle)
 
-    def bind(self, control: forms.Widget, parameter: str, then: Callable[[], object] | None = None) -> None:
+    def bind(self, control: forms.Widget, parameter: str, then: Callable[[], object] | None = None, scale: float = 1) -> None:
         """Keep a control and a parameter equal, and schedule `then` when the user changes it."""
-        name, signal = _VALUES[control.className()]
-        self._bindings.append((control, name, parameter))
+        default = settings.completed(self.logic.parameterClass, [parameter], {})[parameter]
+        bound = bindings.binding(control, default, scale)
+        self._bindings.append((bound, parameter))
 
         def store() -> None:
-            setattr(self.logic.getParameterNode(), parameter, getattr(control, name))
-            self.schedule(then)
+            parameters, value = self.logic.getParameterNode(), bound.read()
+            if value != settings.read(parameters, [parameter])[parameter]:
+                setattr(parameters, parameter, value)
+                self.schedule(then)
 
-        self.on(control, signal, store)
+        self.on(control, bound.signal, store)
 
     def watch(
         self,
         role: str,
-        node: Node | None,
+        watched: Node | list[Node] | None,
         events: tuple[int, ...] = (vtk.vtkCommand.ModifiedEvent,),
         then: Callable[[], object] | None = None,
     ) -> None:
-        """Schedule `then` on these events of `node`, in place of the node that had this role."""
-        old, tags = self._watched.get(role, (None, []))
-        if node is not old:
-            for tag in tags:
-                old.RemoveObserver(tag)
-            tags = (
-                [node.AddObserver(event, lambda *_: self.schedule(then)) for event in events] if node else []
-            )
-            self._watched[role] = (node, tags)
+        """Schedule `then` on these events of a node or of several, in place of those that had this role."""
+        wanted = watched if isinstance(watched, list) else [watched] * (watched is not None)
+        old, tags = self._watched.get(role, ([], []))
+        if wanted != old:
+            for node, tag in tags:
+                node.RemoveObserver(tag)
+            tags = [(n, n.AddObserver(event, lambda *_: self.schedule(then))) for n in wanted for event in events]
+            self._watched[role] = (wanted, tags)
+
+    def openFile(self, title: str, pattern: str, read: Callable[[str], object]) -> None:
+        if path := forms.ask_to_open(self.parent, title, pattern):
+            read(path)
+
+    def saveFile(self, title: str, name: str, write: Callable[[str], object]) -> None:
+        if path := forms.ask_to_save(self.parent, title, name):
+            write(path)
+            self.job.wrote(path)
 
     def _on_scene_closing(self, *_: object) -> None:
         self.job.cancel()
@@ -124,9 +129,9 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self.watch("parameters", parameters.parameterNode)
         self._refreshing = True
         try:
-            for control, name, parameter in self._bindings:
-                setattr(control, name, getattr(parameters, parameter))
             self.refresh(parameters)
+            for bound, parameter in self._bindings:
+                bound.show(getattr(parameters, parameter))
         finally:
             self._refreshing = False
         if not self._pending:

@@ -1,0 +1,137 @@
+"""The Logic of an analysis that gives a row for each segment of an exam."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from oncomri.errors import InputError
+from oncomri.io.tables import write_table
+from oncomri.regions import Masks, distinct_names
+from oncomri.scene import frames, nodes, results, segments, settings, tables, volumes
+from oncomri.scene.logic import ModuleLogic
+from oncomri.scene.nodes import Node
+from oncomri.scene.settings import Settings
+from oncomri.series import checked_mask
+from oncomri.tables import Columns
+
+
+class SegmentsLogic(ModuleLogic):
+    """A subclass's parameters have `segmentation` and `unusedSegments`, and each of its `settingNames`."""
+
+    group: str
+    settingNames: tuple[str, ...]
+    # Settings that speak of one exam, and would be wrong for the next.
+    examSettingNames: tuple[str, ...] = ()
+    # Settings that name a segment which serves the analysis, and is not measured itself.
+    helperSettingNames: tuple[str, ...] = ()
+
+    def selectExam(self, exam: Node | str | None) -> None:
+        """Switch to this exam, and to its result and that result's settings if it has one."""
+        parameters = self.getParameterNode()
+        old = parameters.exam
+        super().selectExam(exam)
+        if parameters.exam is not old:
+            own = ("segmentation", "unusedSegments", *self.examSettingNames, *self.helperSettingNames)
+            fresh = settings.completed(self.parameterClass, own if old else (), {})
+            settings.write(parameters, fresh | settings.recall(parameters.exam, f"{self.group}.Settings"))
+            if self.hasResult():
+                self._show()
+
+    def hasResult(self) -> bool:
+        return bool(self._record(self.getParameterNode().exam))
+
+    def getTable(self, exam: Node | str | None = None) -> Node | None:
+        """The table node with a row for each segment."""
+        return results.part(self._exam(exam), self.group, "table")
+
+    def getColumns(self, exam: Node | str | None = None) -> dict[str, list[Any]]:
+        """The same as lists by heading, with every digit."""
+        return dict(self._record(self._fittedExam(exam))["columns"])
+
+    def getSummary(self) -> str:
+        """The result on show in words, or "" if there is none."""
+        return str(self._record(self.getParameterNode().exam).get("summary", ""))
+
+    def getApplied(self, exam: Node | None = None) -> dict[str, Any]:
+        """The library's account of the settings behind an exam's result. Empty if there is none."""
+        return dict(self._record(exam or self.getParameterNode().exam).get("settings", {}))
+
+    def saveSegmentTable(self, path: str) -> None:
+        write_table(path, self.getColumns())
+
+    def getSegmentation(self) -> Node:
+        """The segmentation in use. If there is none, a new one on the exam's grid."""
+        exam, parameters = self._exam(None), self.getParameterNode()
+        if parameters.segmentation is None:
+            created = nodes.add("vtkMRMLSegmentationNode", f"{exam.GetName()} segments")
+            nodes.file_beside(created, frames.shown_as(exam) or exam)
+            segments.prepare(created, frames.reference(exam))
+            # A fill would tint the maps under it.
+            created.GetDisplayNode().SetOpacity2DFill(0.1)
+            parameters.segmentation = created
+        return parameters.segmentation
+
+    def addSegments(self, masks: Mapping[str, np.ndarray]) -> Node:
+        """Add named masks on the exam's grid to the segmentation in use, and return it."""
+        volume, segmentation = frames.reference(self._exam(None)), self.getSegmentation()
+        for name, mask in masks.items():
+            segments.add(segmentation, name, None, checked_mask(mask, volumes.array(volume).shape[:3]), volume)
+        return segmentation
+
+    def _show(self) -> None:
+        raise NotImplementedError
+
+    def _names(self) -> tuple[str, ...]:
+        return ("segmentation", "unusedSegments", *self.settingNames, *self.examSettingNames, *self.helperSettingNames)
+
+    def _currentSettings(self) -> Settings:
+        return settings.read(self.getParameterNode(), self._names())
+
+    def _request(
+        self, exam: Node | str | None, segmentation: Node | str | None, chosen: Sequence[str] | None, given: Settings
+    ) -> tuple[Node, Settings]:
+        node = self._exam(exam)
+        given = self._translated(node, given) | {"segmentation": segmentation}
+        if chosen is not None:
+            holder = segments.find_segmentation(segmentation)
+            names = [chosen] if isinstance(chosen, str) else chosen
+            used = {segments.find_segment(holder, name) for name in names}
+            given["unusedSegments"] = [found for found in segments.names(holder) if found not in used]
+        return node, settings.completed(self.parameterClass, self._names(), given)
+
+    def _segmentIds(self, chosen: Settings) -> dict[str, str]:
+        """The names of the segments to measure, by their IDs."""
+        holder = chosen["segmentation"]
+        if holder is None:
+            return {}
+        helpers = [segments.find_segment(holder, chosen[name]) for name in self.helperSettingNames if chosen[name]]
+        left_out = {*chosen["unusedSegments"], *helpers}
+        return {found: name for found, name in segments.names(holder).items() if found not in left_out}
+
+    def _masks(self, exam: Node, chosen: Settings) -> Masks:
+        return distinct_names((name, self._mask(exam, chosen, found)) for found, name in self._segmentIds(chosen).items())
+
+    def _mask(self, exam: Node, chosen: Settings, segment: str) -> np.ndarray:
+        if chosen["segmentation"] is None:
+            raise InputError(f"Pick the segmentation that holds '{segment}'.")
+        return segments.mask(chosen["segmentation"], segment, frames.reference(exam))
+
+    def _storeResult(self, exam: Node, chosen: Settings, columns: Columns, summary: str, applied: Settings) -> Node:
+        """`chosen` are the module's settings, and `applied` the library's account of them."""
+        table = results.part_or_new(exam, self.group, "table", tables.CLASS_NAME, "table")
+        tables.store(table, columns)
+        plain = {heading: np.asarray(cells).tolist() for heading, cells in columns.items()}
+        nodes.write_record(exam, f"{self.group}.Result", {"columns": plain, "summary": summary, "settings": applied})
+        settings.remember(exam, f"{self.group}.Settings", chosen)
+        settings.write(self.getParameterNode(), {"exam": exam} | settings.recall(exam, f"{self.group}.Settings"))
+        return table
+
+    def _record(self, exam: Node | None) -> dict[str, Any]:
+        return nodes.read_record(exam, f"{self.group}.Result")
+
+    def _fittedExam(self, exam: Node | str | None = None) -> Node:
+        node = self._exam(exam)
+        if not self._record(node):
+            raise InputError(f"'{node.GetName()}' has no {self.group} result yet. Analyse it first.")
+        return node
