@@ -83,7 +83,7 @@ def arrival_of(times: np.ndarray, rise: np.ndarray) -> float:
 
 
 def find_artery(signal: np.ndarray, voxels: np.ndarray, times: np.ndarray, arrival: float) -> np.ndarray:
-    """Those of `voxels` whose first pass stands highest above their lasting enhancement. There may be none."""
+    """Those of `voxels`, if any, whose first pass stands highest above their lasting enhancement."""
     start, stop, later = np.searchsorted(times, arrival + _FIRST_PASS * np.arange(3)).clip(1, len(times) - 1)
     height, peak = np.zeros((2, len(voxels)), np.float32)
     with np.errstate(all="ignore"):

@@ -88,8 +88,6 @@ def faults(
         noise = float(own_noise(plasma[late, None])[0]) / tail
         if noise > 0.15:
             found.append(f"its noise is {noise:.0%} of its tail")
-    if times[plasma.argmax()] > arrival + 30:
-        found.append(
-            f"it peaks {times[plasma.argmax()] - arrival:.0f} s after the bolus arrives, as veins and tissue do"
-        )
+    if (lag := times[plasma.argmax()] - arrival) > 30:
+        found.append(f"it peaks {lag:.0f} s after the bolus arrives, as veins and tissue do")
     return found
