@@ -68,7 +68,11 @@ def scipy_fit(b, y, bounds, fixed_d_star=None):
         return curve_fit(model, b, y, start, bounds=(low, high), maxfev=5000)[0]
     free = [0, 1, 3]
     found = curve_fit(
-        lambda b, d, f, s0: model(b, d, f, fixed_d_star, s0), b, y, start[free], bounds=(low[free], high[free])
+        lambda b, d, f, s0: model(b, d, f, fixed_d_star, s0),
+        b,
+        y,
+        start[free],
+        bounds=(low[free], high[free]),
     )
     return np.insert(found[0], 2, fixed_d_star)
 

@@ -47,10 +47,10 @@ def fit(
 class Fitter:
     """A method made ready for one exam. A voxel gets the same values whichever mask it is fitted in.
 
-    `bounds` and `relaxation` are objects, or names in PRESETS and RELAXATIONS. `bvalues` picks the b-values to
-    use; by default all up to 1000 s/mm². The prior and the noise are learnt from the body, or from its part in
-    `prior_mask`. `noise` is the SD of one acquisition, in signal units. `fixed_d_star` (mm²/s) is for "fixed",
-    and `modes` makes "bayesian-lin" give marginal modes in place of means.
+    `bounds` and `relaxation` are objects, or names in PRESETS and RELAXATIONS. `bvalues` picks the b-values
+    to use; by default all up to 1000 s/mm². The prior and the noise are learnt from the body, or from its
+    part in `prior_mask`. `noise` is the SD of one acquisition, in signal units. `fixed_d_star` (mm²/s) is
+    for "fixed", and `modes` makes "bayesian-lin" give marginal modes in place of means.
     """
 
     def __init__(
@@ -155,7 +155,7 @@ class Fitter:
     def _images_at(self, voxels: ArrayLike) -> np.ndarray:
         dwi, where = self.dwi, np.asarray(voxels)
         if where.shape != (3,):
-            return dwi.signal[:, *np.unravel_index(np.flatnonzero(dwi.usable(where)), dwi.shape)]
+            return dwi.signal[:, dwi.usable(where)]
         if where.dtype.kind not in "iu" or (where < 0).any() or (where >= dwi.shape).any():
             raise InputError(f"There is no voxel {where.tolist()} in the exam's grid of {dwi.shape}.")
         measured = dwi.measured is None or dwi.measured[*where]
@@ -195,7 +195,8 @@ class Fitter:
         )
         voxels = np.flatnonzero(lit if inside is None else lit & inside)
         voxels = np.random.default_rng(0).choice(voxels, min(len(voxels), _CANDIDATES), replace=False)
-        block = dwi.signal[:, *np.unravel_index(voxels, dwi.shape)]
+        k, j, i = np.unravel_index(voxels, dwi.shape)
+        block = dwi.signal[:, k, j, i]
         sample = []
         if len(voxels):
             body = find_body(DWISeries(block[rows, None, None], dwi.bvalues[rows]), threads=1).ravel()
@@ -253,8 +254,8 @@ def _checked_protocol(dwi: DWISeries, used: np.ndarray, method: str, noise: floa
         raise InputError(f"The method '{method}' needs {needed} distinct b-values, but has {has}. {remedy}")
     if b.min() > _LOW_B or b.max() < _HIGH_B:
         raise InputError(
-            f"IVIM needs a b-value of {_LOW_B:g} s/mm² or less to see perfusion, and one of {_HIGH_B:g} or more "
-            f"to see diffusion, but has {has}."
+            f"IVIM needs a b-value of {_LOW_B:g} s/mm² or less to see perfusion, and one of {_HIGH_B:g} "
+            f"or more to see diffusion, but has {has}."
         )
     if len(b) == 4 and (method.startswith("bayesian") or (method == "mle" and noise is None)):
         raise InputError(

@@ -80,7 +80,12 @@ def scan(curves: Curves, limits: Limits, d: np.ndarray) -> tuple[np.ndarray, np.
 
 
 def descend(
-    curves: Curves, limits: Limits, d: np.ndarray, q: np.ndarray, tolerance: float = TOLERANCE, steps: int = _MAX_STEPS
+    curves: Curves,
+    limits: Limits,
+    d: np.ndarray,
+    q: np.ndarray,
+    tolerance: float = TOLERANCE,
+    steps: int = _MAX_STEPS,
 ) -> Optimum:
     """The nearest minimum, by Newton steps in a trust region. S0 and f are solved exactly at each point."""
     state = _probe(curves, limits, d, q)

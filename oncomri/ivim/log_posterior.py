@@ -1,6 +1,7 @@
 """The posterior under one Gaussian prior on (ln D, logit f, ln D*), after Orton et al. 2014."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -54,6 +55,13 @@ class GaussianPrior:
         return -0.5 * dot(np.einsum("ij,j...->i...", self.precision, offset), offset)
 
 
+class _Peak(NamedTuple):
+    point: np.ndarray
+    height: np.ndarray
+    covariance: np.ndarray
+    s0: np.ndarray
+
+
 class LogPosterior(Posterior):
     """x is ln D and y is logit f. Nodes follow the prior too, which may be sharper than the likelihood."""
 
@@ -68,19 +76,18 @@ class LogPosterior(Posterior):
         # The signal and the prior may each hold a peak of their own.
         best = least_squares.rough(curves, limits)
         own = np.array([np.log(best.d.clip(0.02, np.inf)), _logit(best.f.clip(0.002, 0.998)), best.q])
-        points, heights, covariances, s0 = zip(
-            *map(self._climb, (own, 0 * own + self.mean[:, None])), strict=True
+        one, other = self._climb(own), self._climb(0 * own + self.mean[:, None])
+        self.point, self.peak, self.covariance, s0 = (
+            np.where(one.height > other.height, *pair) for pair in zip(one, other, strict=True)
         )
-        first = heights[0] > heights[1]
-        self.point, self.covariance = np.where(first, *points), np.where(first, *covariances)
-        self.peak, self.centre = np.maximum(*heights), (self.point[0], self.point[1], np.where(first, *s0))
-        rival = np.exp(-np.abs(heights[0] - heights[1])) * (points[0][2] - points[1][2]) ** 2 / 2
+        self.centre = self.point[0], self.point[1], s0
+        rival = np.exp(-np.abs(one.height - other.height)) * (one.point[2] - other.point[2]) ** 2 / 2
         self.q, self.q_width = spread(
             self.point[2], np.sqrt(self.covariance[2, 2] + rival), limits.q, counts.q
         )
 
-    def _climb(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """Gauss-Newton steps to the nearest peak: its place, height, covariance and S0."""
+    def _climb(self, point: np.ndarray) -> _Peak:
+        """Gauss-Newton steps to the nearest peak."""
         best = point = np.minimum(np.maximum(point, self._low), self._high)
         height = np.full(len(self.curves), -np.inf, np.float32)
         for _ in range(_STEPS):
@@ -99,7 +106,7 @@ class LogPosterior(Posterior):
             best, height = best + rose * (point - best), np.fmax(height, reached)
             point = best + rose * step + 0.3 * (point - best)
             point = np.minimum(np.maximum(point, self._low), self._high)
-        return best, height, covariance, at.s0
+        return _Peak(best, height, covariance, at.s0)
 
     def d_nodes(self, q: np.ndarray, fast: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         precision, along = self.precision, (q - self.point[2]) / self.covariance[2, 2]

@@ -1,4 +1,4 @@
-"""The seven methods, each as what it needs, what it learns from the exam, and how it fits a group of voxels."""
+"""The seven methods: what each learns from the exam, and how it fits a group of voxels."""
 
 from dataclasses import dataclass, field, replace
 
@@ -123,7 +123,11 @@ class Auto(Method):
 
     def _problem(self, curves: Curves) -> tuple[Curves, Likelihood]:
         floor = curves.root * (self._noise.floor / curves.scale)
-        curves = replace(curves, y=np.sqrt((curves.y * curves.y - floor * floor).clip(0, np.inf))) if self._noise.floor else curves
+        curves = (
+            replace(curves, y=np.sqrt((curves.y * curves.y - floor * floor).clip(0, np.inf)))
+            if self._noise.floor
+            else curves
+        )
         return curves, Likelihood(curves, self._noise.dof, self._noise.sd)
 
 

@@ -1,7 +1,7 @@
 """The posterior by nested quadrature: nodes in D*, for each of them nodes in D, and for each pair nodes in f.
 
-Every set of nodes is centred and scaled for its own voxel, so a sharp posterior is resolved as well as a broad
-one. S0 and the noise integrate out, which leaves the likelihood (RSS + extra)^(−power).
+Every set of nodes is centred and scaled for its own voxel, so a sharp posterior is resolved as well as a
+broad one. S0 and the noise integrate out, which leaves the likelihood (RSS + extra)^(−power).
 """
 
 from abc import ABC, abstractmethod

@@ -53,7 +53,7 @@ class IVIMFit:
     """`d` and `d_star` in mm²/s, the signal fraction `f`, `s0`, and the SD of each: float32 (k, j, i).
 
     `residual` is the root mean square misfit of the images, in signal units. Maps are NaN where unfitted.
-    `left_out` lists the b-values that were not used, and `noise` is the SD of one acquisition, if one was used.
+    `left_out` lists the b-values that were not used, and `noise` is the SD of one acquisition, if known.
     """
 
     d: np.ndarray = field(repr=False)

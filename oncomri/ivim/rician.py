@@ -16,7 +16,7 @@ _TABLE_SIZE = 2048
 
 
 def solve(protocol: Protocol, group: Group, curves: Curves, limits: Limits, noise: float) -> Optimum:
-    """Given the fit, each magnitude has an expected part in phase with the signal; that part is fitted next."""
+    """Given the fit, each magnitude has an expected part in phase with the signal, which is fitted next."""
     images, weights, scale = np.abs(group.images), group.weights, curves.scale
     best = fit = least_squares.rough(curves, limits)
     voxels = np.arange(len(curves))

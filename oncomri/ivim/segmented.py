@@ -1,4 +1,4 @@
-"""The adaptive-threshold fit (Wurnig et al. 2015): a segmented fit at every cutoff, of which the best wins."""
+"""The adaptive-threshold fit (Wurnig et al. 2015): the best of the segmented fits at every cutoff."""
 
 import numpy as np
 
