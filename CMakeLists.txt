@@ -35,6 +35,7 @@ endmacro()
 add_subdirectory(NiceDWI)
 add_subdirectory(IVIMFit)
 add_subdirectory(LesionCoreROI)
+add_subdirectory(DCEHeterogeneity)
 
 include(${Slicer_EXTENSION_GENERATE_CONFIG})
 include(${Slicer_EXTENSION_CPACK})

@@ -20,9 +20,10 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadab
 from oncomri import InputError, ivim, phantoms, preprocess
 from oncomri.blocks import Progress, stage
 from oncomri.ivim.options import preset_with, relaxation_from
-from oncomri.ivim.side_by_side import fit_methods, methods_table
-from oncomri.regions import Masks, Regions
-from oncomri.scene import exams, frames, results, segments, tables, views, volumes
+from oncomri.ivim.side_by_side import COMPARED, fit_methods, methods_table
+from oncomri.masks import Masks
+from oncomri.regions import Regions
+from oncomri.scene import exams, frames, results, tables, views, volumes
 from oncomri.scene.cohort_logic import AnyTable, CohortLogic
 from oncomri.scene.logic import DiffusionLogic
 from oncomri.scene.maps_logic import MapsLogic
@@ -34,8 +35,6 @@ from oncomri.ui import forms, startup
 from oncomri.ui.cohort_bar import CohortBar
 from oncomri.ui.exam_picker import DiffusionPicker
 from oncomri.ui.maps_panel import MapsPanel
-
-COMPARED = ("D", "f", "D*")
 
 
 class IVIMFit(ScriptedLoadableModule):
@@ -96,7 +95,9 @@ class IVIMFitLogic(MapsLogic, CohortLogic, DiffusionLogic):
         """Add an abdomen with a pancreatic tumour. Returns the exam and its segmentation."""
         phantom = phantoms.pancreas()
         exam = self.addExam(phantom.dwi)
-        return exam, self.addSegments({name: phantom.region(name) for name in ("tumour", "pancreas", "liver")})
+        return exam, self.addSegments(
+            {name: phantom.region(name) for name in ("tumour", "pancreas", "liver")}
+        )
 
     def showSample(self) -> None:
         self.fit(*self.loadPhantom(), wholeBody=True)
@@ -107,7 +108,9 @@ class IVIMFitLogic(MapsLogic, CohortLogic, DiffusionLogic):
 
     def compareTask(self, methods: Sequence[str], parameter: str) -> Task[Node]:
         if parameter not in COMPARED:
-            raise InputError(f"There is no parameter '{parameter}' to compare. Choose from {', '.join(COMPARED)}.")
+            raise InputError(
+                f"There is no parameter '{parameter}' to compare. Choose from {', '.join(COMPARED)}."
+            )
         exam = self._exam(None)
 
         def finish(fits: dict[str, Regions]) -> Node:
@@ -115,7 +118,9 @@ class IVIMFitLogic(MapsLogic, CohortLogic, DiffusionLogic):
             for method in ivim.METHODS:
                 maps = fits[method].maps() if method in fits else {}
                 kept = {quantity: values for quantity, values in maps.items() if quantity.name in COMPARED}
-                results.store_overlays(exam, f"IVIM {method}", kept, volumes.ijk_to_ras(frames.reference(exam)), method)
+                results.store_overlays(
+                    exam, f"IVIM {method}", kept, volumes.ijk_to_ras(frames.reference(exam)), method
+                )
             table = results.part_or_new(exam, self.group, "comparison", tables.CLASS_NAME, "comparison")
             tables.store(table, methods_table(fits))
             self.showComparison(parameter)
@@ -132,29 +137,46 @@ class IVIMFitLogic(MapsLogic, CohortLogic, DiffusionLogic):
             views.show_table(results.part(exam, self.group, "comparison"))
 
     def addToCohort(
-        self, subject: str, visit: Any = 1, scan: Any = 1, methods: Sequence[str] = ivim.METHODS, replace: bool = False
+        self,
+        subject: str,
+        visit: Any = 1,
+        scan: Any = 1,
+        methods: Sequence[str] = ivim.METHODS,
+        replace: bool = False,
     ) -> Node:
         """Fit the segments on show by each method, and add their rows to the cohort table."""
         return self.addTask(subject, visit, scan, methods, replace).run()
 
-    def addTask(self, subject: str, visit: Any, scan: Any, methods: Sequence[str], replace: bool) -> Task[Node]:
+    def addTask(
+        self, subject: str, visit: Any, scan: Any, methods: Sequence[str], replace: bool
+    ) -> Task[Node]:
         labels = {"Subject": subject, "Visit": visit, "Scan": scan}
         return Task(
             self._fittingMethods(self._exam(None), methods, False),
             lambda fits: self._addRows(labels, methods_table(fits), [*labels, "Method", "Segment"], replace),
         )
 
-    def analyseCohort(self, table: AnyTable = None, tumour: str | None = None, normal: str | None = None) -> Any:
+    def analyseCohort(
+        self, table: AnyTable = None, tumour: str | None = None, normal: str | None = None
+    ) -> Any:
         """The paper's comparison of the methods. `tumour` and `normal` name segments."""
         return self.cohortTask(table, tumour, normal).run()
 
     def cohortTask(self, table: AnyTable, tumour: str | None, normal: str | None) -> Task[Any]:
         rows = self._table(table)
-        return self._findingsTask("IVIM methods compared", lambda _: ivim.compare(rows, tumour or None, normal or None))
+        return self._findingsTask(
+            "IVIM methods compared", lambda _: ivim.compare(rows, tumour or None, normal or None)
+        )
 
-    def _fittingMethods(self, exam: Node, methods: Sequence[str], wholeBody: bool) -> Callable[[Progress | None], Any]:
+    def _fittingMethods(
+        self, exam: Node, methods: Sequence[str], wholeBody: bool
+    ) -> Callable[[Progress | None], Any]:
         chosen = self._currentSettings()
-        resume, masks, options = self._resume(exam, chosen), self._masks(exam, chosen), self._options(exam, chosen)
+        resume, masks, options = (
+            self._resume(exam, chosen),
+            self._masks(exam, chosen),
+            self._options(exam, chosen),
+        )
 
         def work(progress: Progress | None) -> dict[str, Regions]:
             series: Any = resume(stage(progress, 0, 0.1)).regions.series
@@ -194,7 +216,9 @@ class IVIMFitWidget(MapsPanel):
         super().setup()
         ui = self.ui
         self.picker = DiffusionPicker(self, self.fit, self.refit)
-        self.cohortBar = CohortBar(self, lambda: self.logic.cohortTask(None, ui.tumourEdit.text, ui.normalEdit.text))
+        self.cohortBar = CohortBar(
+            self, lambda: self.logic.cohortTask(None, ui.tumourEdit.text, ui.normalEdit.text)
+        )
         for combo, choices in (
             (ui.methodCombo, ivim.METHODS),
             (ui.presetCombo, ivim.PRESETS),
@@ -219,7 +243,11 @@ class IVIMFitWidget(MapsPanel):
             self.bind(control, parameter, self.refit)
         self.on(ui.methodList, "itemChanged(QListWidgetItem*)", self.tickMethods)
         self.on(ui.compareButton, "clicked()", self.compare)
-        self.on(ui.comparedCombo, "activated(int)", lambda: self.logic.showComparison(ui.comparedCombo.currentText))
+        self.on(
+            ui.comparedCombo,
+            "activated(int)",
+            lambda: self.logic.showComparison(ui.comparedCombo.currentText),
+        )
         self.on(ui.addButton, "clicked()", lambda: self.cohortBar.add(self.addTask))
 
     def refresh(self, parameters: Any) -> None:
@@ -227,7 +255,7 @@ class IVIMFitWidget(MapsPanel):
         self.picker.refresh(parameters)
         super().refresh(parameters)
         self.cohortBar.refresh(parameters)
-        forms.offer(ui.priorCombo, ["", *self.segmentNames(parameters)])
+        self.offerSegments(ui.priorCombo, parameters, parameters.priorSegment)
         unused = list(parameters.unusedMethods)
         forms.list_ticks(ui.methodList, [(method, method, method not in unused) for method in ivim.METHODS])
         preset = ivim.PRESETS[parameters.preset.lower()]
@@ -236,7 +264,9 @@ class IVIMFitWidget(MapsPanel):
         noExam = "" if parameters.exam else _("Open or pick an exam first.")
         for control in (ui.compareButton, ui.comparedCombo):
             forms.enable(control, noExam)
-        forms.enable(ui.addButton, noExam or ("" if parameters.segmentation else _("Pick or draw segments first.")))
+        forms.enable(
+            ui.addButton, noExam or ("" if parameters.segmentation else _("Pick or draw segments first."))
+        )
 
     def tickMethods(self) -> None:
         self.logic.getParameterNode().unusedMethods = forms.ticked(self.ui.methodList, False)

@@ -19,12 +19,11 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadab
 
 from oncomri import InputError, lesion, phantoms
 from oncomri.blocks import Progress
-from oncomri.io.staging import write_text
-from oncomri.io.text import read_text
-from oncomri.lesion.several import analyse_each, by_name
+from oncomri.io import read_text, write_text
+from oncomri.lesion.several import Lesions, analyse_each, by_name, remarks
 from oncomri.report import lesion as content
 from oncomri.report.document import Report
-from oncomri.scene import charts, exams, frames, layouts, lesions, nodes, results, segments, views, volumes
+from oncomri.scene import charts, exams, frames, layouts, lesions, nodes, results, segments, views
 from oncomri.scene.cohort_logic import AnyTable, CohortLogic
 from oncomri.scene.logic import DiffusionLogic
 from oncomri.scene.nodes import Node
@@ -41,7 +40,6 @@ from oncomri.ui.roi_editor import RoiEditor
 from oncomri.ui.segment_picker import SegmentPicker
 
 IMAGES = ("ADC", "auADC", "Exam")
-Lesions = list[tuple[str, lesion.Lesion]]
 
 
 class LesionCoreROI(ScriptedLoadableModule):
@@ -195,27 +193,27 @@ class LesionCoreROILogic(SegmentsLogic, CohortLogic, DiffusionLogic):
             raise InputError(f"The exam has no lesion '{missing.pop()}'.")
         if not all(pathology.values()):
             raise InputError("Choose the lesion's pathology.")
-        chosen = [{"Pathology": pathology[row["Segment"]]} | row for row in rows if row["Segment"] in pathology]
+        chosen = [
+            {"Pathology": pathology[row["Segment"]]} | row for row in rows if row["Segment"] in pathology
+        ]
         return self._addRows({"Subject": subject}, from_rows(chosen), ("Subject", "Segment"), replace)
 
     def analyseCohort(self, table: AnyTable = None, **options: Any) -> lesion.Evaluation:
-        """Train and evaluate a classifier, and load it. The options are those of `oncomri.lesion.evaluate`."""
+        """Train and evaluate a classifier, and load it. Options are as in `oncomri.lesion.evaluate`."""
         return self.cohortTask(table, **options).run()
 
     def cohortTask(self, table: AnyTable = None, **options: Any) -> Task[lesion.Evaluation]:
         rows = self._table(table)
 
         def keep(evaluation: lesion.Evaluation) -> None:
-            # One whose table did not state its settings cannot be applied; the findings' notes say so.
-            trained = evaluation.classifier
-            self.setClassifier(trained if trained.bvalues and trained.cut and trained.directions else None)
+            self.setClassifier(evaluation.classifier if evaluation.classifier.usable else None)
 
         return self._findingsTask("Lesion classifier", lambda _: lesion.evaluate(rows, **options), keep)
 
     def addReaders(self, subject: str, second: Node | str, replace: bool = False) -> Node:
         """Add the Dice scores between the lesions on show and another reader's segments of the same names."""
         exam, chosen = self._fittedExam(), self._currentSettings()
-        other = chosen | {"segmentation": segments.find_segmentation(second), "unusedSegments": []}
+        other: Settings = chosen | {"segmentation": segments.find_segmentation(second), "unusedSegments": []}
         theirs = dict(self._finding(exam, other, outlines=False)(None)[1])
         columns = lesion.agreement_table(by_name(dict(self.getLesions()), theirs))
         return self._addRows({"Subject": subject}, columns, ("Subject", "Segment"), replace, "readers")
@@ -237,12 +235,21 @@ class LesionCoreROILogic(SegmentsLogic, CohortLogic, DiffusionLogic):
             return self._finding(exam, chosen)(None)
         return self._maps[1], self._lesions[1]
 
-    def _finding(self, exam: Node, chosen: Settings, outlines: bool = True) -> Callable[[Progress | None], tuple[lesion.Maps, Lesions]]:
+    def _finding(
+        self, exam: Node, chosen: Settings, outlines: bool = True
+    ) -> Callable[[Progress | None], tuple[lesion.Maps, Lesions]]:
         read, used = exams.dwi_reader(exam), self._usedBValues(exam, chosen["unusedBValues"])
         known = self._maps[1] if self._maps and self._maps[0] == (exams.version(exam), used) else None
         drawn = self._segmentIds(chosen).items()
-        rois = [(name, lesions.segment_roi(chosen["segmentation"], found, exam, chosen["rule"])) for found, name in drawn]
-        rois += [(c.GetName(), lesions.outline_roi(c, exam, chosen["rule"])) for c in lesions.outlines(exam) if outlines]
+        rois = [
+            (name, lesions.segment_roi(chosen["segmentation"], found, exam, chosen["rule"]))
+            for found, name in drawn
+        ]
+        rois += [
+            (c.GetName(), lesions.outline_roi(c, exam, chosen["rule"]))
+            for c in lesions.outlines(exam)
+            if outlines
+        ]
 
         def work(progress: Progress | None) -> tuple[lesion.Maps, Lesions]:
             maps = known or lesion.Maps(read().select(used) if used is not None else read())
@@ -257,8 +264,10 @@ class LesionCoreROILogic(SegmentsLogic, CohortLogic, DiffusionLogic):
             results.check_still_there(exam)
             (maps, found), classifier = outcome, self.getClassifier()
             if not (found or live):
-                raise InputError("No ROI is drawn. Give a segmentation with a segment around a lesion, or an outline.")
-            notes = {name: " ".join([*one.notes, classifier.mismatch(one) if classifier else ""]).strip() for name, one in found}
+                raise InputError(
+                    "No ROI is drawn. Give a segmentation with a segment around a lesion, or an outline."
+                )
+            notes = {name: " ".join(remarks(one, classifier)) for name, one in found}
             summary = "ADC from b = {:g} and {:g} s/mm², in {} direction(s)".format(*maps.bvalues, len(maps))
             applied = {"directions": len(maps), "notes": notes}
             is_new = not self._record(exam)
@@ -289,7 +298,9 @@ class LesionCoreROIWidget(Panel):
         self.picker = DiffusionPicker(self, self.analyse, self.follow)
         self.editor = RoiEditor(self, ui.editor)
         self.segmentPicker = SegmentPicker(self, self.follow, self.editor.draw_new)
-        self.cohortBar = CohortBar(self, lambda: logic.cohortTask(subgroup_by=ui.subgroupEdit.text.strip() or ()))
+        self.cohortBar = CohortBar(
+            self, lambda: logic.cohortTask(subgroup_by=ui.subgroupEdit.text.strip() or ())
+        )
         self.export = ExportBar(self)
         forms.offer(ui.mapCombo, IMAGES)
         forms.offer(ui.ruleCombo, lesion.ROI_RULES)
@@ -306,8 +317,14 @@ class LesionCoreROIWidget(Panel):
             (ui.addButton, lambda: self.cohortBar.add(self.addTask)),
             (ui.addReadersButton, lambda: self.cohortBar.add(self.addReadersTask)),
             (ui.readersButton, lambda: self.cohortBar.run(logic.readersTask)),
-            (ui.loadModelButton, lambda: self.openFile(_("Load a classifier"), "*.json", logic.setClassifier)),
-            (ui.saveModelButton, lambda: self.saveFile(_("Save the classifier"), "classifier.json", logic.saveClassifier)),
+            (
+                ui.loadModelButton,
+                lambda: self.openFile(_("Load a classifier"), "*.json", logic.setClassifier),
+            ),
+            (
+                ui.saveModelButton,
+                lambda: self.saveFile(_("Save the classifier"), "classifier.json", logic.saveClassifier),
+            ),
             (ui.dropModelButton, lambda: logic.setClassifier(None)),
         ):
             self.on(button, "clicked()", handler)
@@ -339,7 +356,10 @@ class LesionCoreROIWidget(Panel):
             ((ui.fitButton, ui.outlineButton), noExam),
             ((ui.directionSlider, ui.mapCombo), noMaps),
             ((ui.lesionCombo, ui.addButton), noLesion),
-            ((ui.addReadersButton,), noLesion or ("" if parameters.secondReader else _("Pick the other reader first."))),
+            (
+                (ui.addReadersButton,),
+                noLesion or ("" if parameters.secondReader else _("Pick the other reader first.")),
+            ),
             ((ui.readersButton,), "" if parameters.readers else _("Add pairs first.")),
             ((ui.saveModelButton, ui.dropModelButton), noModel),
         ):

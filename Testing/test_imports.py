@@ -8,15 +8,14 @@ import pytest
 import oncomri
 
 ROOT = Path(oncomri.__file__).parent
-OUTER = {"io", "report", "scene", "ui", "cli", "batch"}
+OUTER = {"io", "report", "scene", "ui", "cli"}
 SLICER, QT = {"slicer", "vtk", "DICOMLib", "SampleData"}, {"qt", "ctk"}
 ALLOWED = {
     "io": {"io"},
     "report": {"report", "io"},
     "scene": {"scene", "report", "io"} | SLICER,
     "ui": {"ui", "scene", "report", "io"} | SLICER | QT,
-    "batch": {"batch", "report", "io"},
-    "cli": {"cli", "batch", "report", "io"},
+    "cli": {"cli", "report", "io"},
     "__init__.py": {"io"},
 }
 
@@ -38,5 +37,15 @@ def test_imports_point_towards_the_science():
 def test_importing_loads_nothing_heavy(module, needs):
     code = f"import sys, {module}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True, cwd=ROOT.parent).split()
-    heavy = {"scipy", "pydicom", "SimpleITK", "matplotlib", "jinja2", "openpyxl", "dask", "click", "tqdm"}
+    heavy = {
+        "scipy",
+        "pydicom",
+        "SimpleITK",
+        "matplotlib",
+        "jinja2",
+        "openpyxl",
+        "distributed",
+        "click",
+        "tqdm",
+    }
     assert heavy.intersection(loaded) == needs

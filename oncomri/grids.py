@@ -1,4 +1,4 @@
-"""Masks from one voxel grid to another. Grids are `ijk_to_ras` matrices; arrays are (k, j, i)."""
+"""Masks and maps from one voxel grid to another. Grids are `ijk_to_ras` matrices; arrays are (k, j, i)."""
 
 import itertools
 from collections.abc import Sequence
@@ -14,6 +14,7 @@ _SAME_PLACE = 2e-3
 # Sample points along each axis of an oblique voxel: at least, per source voxel that it spans, and at most.
 _MIN_SAMPLES, _SAMPLES_PER_VOXEL, _MAX_SAMPLES = 5, 2, 15
 _SAMPLES_PER_CALL = 1 << 18
+_ARRAY_ORDER = np.ix_([2, 1, 0, 3], [2, 1, 0, 3])
 
 
 def bounding_box(mask: np.ndarray) -> Box:
@@ -42,6 +43,30 @@ def resample_mask(
     return result
 
 
+def resample_map(
+    values: np.ndarray, from_ijk_to_ras: np.ndarray, to_ijk_to_ras: np.ndarray, to_shape: Sequence[int]
+) -> np.ndarray:
+    """The map as float32 on the other grid: linearly interpolated, and NaN where it does not reach."""
+    from scipy import ndimage
+
+    backward = np.linalg.solve(from_ijk_to_ras, to_ijk_to_ras)[_ARRAY_ORDER]
+    aligned = bool((np.abs(backward - backward.round()) @ [*to_shape, 1] < _SAME_PLACE).all())
+
+    def moved(volume: np.ndarray, order: int, mode: str) -> np.ndarray:
+        return ndimage.affine_transform(
+            volume, backward, output_shape=tuple(to_shape), order=order, mode=mode
+        )
+
+    known = np.isfinite(values)
+    result = moved(np.where(known, values, 0).astype(np.float32), 0 if aligned else 1, "nearest")
+    # Each of the map's voxels speaks for its own space, so holes and edges neither grow nor shrink.
+    reached = moved(known.view(np.uint8), 0, "grid-constant").view(bool)
+    if not (aligned or known.all()):
+        np.divide(result, moved(known.astype(np.float32), 1, "nearest"), out=result, where=reached)
+    result[~reached] = np.nan
+    return result
+
+
 def coverage(
     mask: np.ndarray, from_ijk_to_ras: np.ndarray, to_ijk_to_ras: np.ndarray, to_shape: Sequence[int]
 ) -> tuple[Box, np.ndarray]:
@@ -52,8 +77,7 @@ def coverage(
     source_box = bounding_box(mask)
     mask = mask[source_box]
     # From (k, j, i) in the mask to (k, j, i) in the other grid.
-    order = np.ix_([2, 1, 0, 3], [2, 1, 0, 3])
-    forward = np.linalg.solve(to_ijk_to_ras, cropped_grid(from_ijk_to_ras, source_box))[order]
+    forward = np.linalg.solve(to_ijk_to_ras, cropped_grid(from_ijk_to_ras, source_box))[_ARRAY_ORDER]
     corners = np.array(list(itertools.product(*((-0.5, n - 0.5) for n in mask.shape))))
     reached = corners @ forward[:3, :3].T + forward[:3, 3] + 0.5
     starts = np.floor(reached.min(axis=0) + _SAME_PLACE).clip(0, to_shape).astype(int)

@@ -1,9 +1,8 @@
 """A voxel model fitted inside segments. When they grow, only the new voxels are fitted."""
 
-import itertools
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar, cast
+from functools import cached_property
+from typing import Any, cast
 
 import numpy as np
 
@@ -11,32 +10,14 @@ from oncomri.blocks import Progress
 from oncomri.body import find_body
 from oncomri.errors import InputError
 from oncomri.maps import Quantity
+from oncomri.masks import Masks, union
 from oncomri.plots import Lines
 from oncomri.series import DCESeries, DWISeries
-
-Masks = Sequence[tuple[str, np.ndarray]]
-Item = TypeVar("Item")
-
-
-def union(masks: Masks, shape: Sequence[int]) -> np.ndarray:
-    covered = np.zeros(shape, bool)
-    for _, mask in masks:
-        covered |= mask
-    return covered
-
-
-def distinct_names(named: Iterable[tuple[str, Item]]) -> list[tuple[str, Item]]:
-    """With "(2)", "(3)" after a name that has come before."""
-    found: dict[str, Item] = {}
-    for name, item in named:
-        numbered = (f"{name} ({number})" if number > 1 else name for number in itertools.count(1))
-        found[next(candidate for candidate in numbered if candidate not in found)] = item
-    return list(found.items())
 
 
 @dataclass(frozen=True, eq=False)
 class Regions:
-    """`fitter` is an IVIM or a DCE Fitter. `fit` holds the voxels of `done`, of which `shown` are wanted now."""
+    """`fitter` is an IVIM or DCE Fitter. `fit` holds the voxels of `done`; those of `shown` are wanted."""
 
     series: DWISeries | DCESeries
     fitter: Any
@@ -62,6 +43,12 @@ class Regions:
         named = masks or [("Whole body" if whole_body else "No segment", shown)]
         return replace(self, fit=fit, masks=named, body=body, done=done, shown=shown)
 
+    @cached_property
+    def outline(self) -> tuple[np.ndarray, int]:
+        """All segments, and the slice on which they are largest."""
+        covered = union(self.masks, self.series.shape)
+        return covered, int(np.count_nonzero(covered, axis=(1, 2)).argmax())
+
     def plot(self, voxels: tuple[int, ...] | np.ndarray) -> Lines:
         """The curve of a voxel (k, j, i), or the mean curve of a mask, with its fit."""
         is_diffusion = isinstance(self.series, DWISeries)
@@ -75,4 +62,6 @@ class Regions:
         maps: dict[Quantity, np.ndarray] = self.fit.maps()
         if np.array_equal(self.shown, self.done):
             return maps
-        return {quantity: np.where(self.shown, values, np.float32(np.nan)) for quantity, values in maps.items()}
+        return {
+            quantity: np.where(self.shown, values, np.float32(np.nan)) for quantity, values in maps.items()
+        }

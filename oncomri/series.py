@@ -3,7 +3,7 @@
 Arrays are in Slicer's order, (k, j, i), with the measurement axis first. Positions are RAS, in mm.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -165,13 +165,27 @@ class DCESeries(_Series):
         )
 
 
+def flip_angle_series(
+    images: Sequence[np.ndarray], flip_angles: ArrayLike, tr: float | None
+) -> FlipAngleSeries:
+    """From volumes and values that the user gives."""
+    angles = _one_per_image(flip_angles, len(images), "flip angles")
+    if tr is None:
+        raise InputError(
+            "The flip-angle volumes need their TR, which the exam does not state. Give it in ms."
+        )
+    return FlipAngleSeries(np.stack(images), np.array(list(map(checked_flip_angle, angles))), checked_tr(tr))
+
+
 def matching_bvalues(acquired: np.ndarray, chosen: Iterable[float]) -> np.ndarray:
     """Which images are at the chosen b-values."""
     keep = np.zeros(len(acquired), bool)
     for wanted in chosen:
         distance = np.abs(acquired - wanted)
         if not distance.min() <= max(0.01 * wanted, 2.0):
-            raise InputError(f"The exam has no image at b = {wanted:g} s/mm². Choose from {describe(acquired)}.")
+            raise InputError(
+                f"The exam has no image at b = {wanted:g} s/mm². Choose from {describe(acquired)}."
+            )
         # Low b-values such as 0, 1 and 2 are distinct, so only the nearest of them counts.
         keep |= distance <= max(0.01 * wanted, distance.min())
     if not keep.any():

@@ -122,9 +122,9 @@ class Table(Mapping[str, Sequence[Any]]):
 
     def numbers(self, heading: str) -> np.ndarray:
         """The column as floats, NaN where a cell is empty or says "NA"."""
-        return np.array([self._number(index, heading) for index in range(len(self.rows))], float)
+        return np.array([self.number(index, heading) for index in range(len(self.rows))], float)
 
-    def _number(self, index: int, heading: str) -> float:
+    def number(self, index: int, heading: str) -> float:
         cell = self[heading][index]
         text = cell_text(cell)
         if text.casefold() in _MISSING:

@@ -1,6 +1,5 @@
 """Tumour burden from a thresholded image: total diffusion volume and global ADC."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from oncomri.adc.result import ADCFit
 from oncomri.errors import InputError
+from oncomri.masks import TOTAL, Masks, union
 from oncomri.series import checked_mask
 
 
@@ -35,14 +35,12 @@ def burden(fit: ADCFit, mask: ArrayLike) -> Burden:
     )
 
 
-def burden_table(fit: ADCFit, segments: Iterable[tuple[str, np.ndarray]]) -> dict[str, list[Any]]:
+def burden_table(fit: ADCFit, segments: Masks) -> dict[str, list[Any]]:
     """Columns with a row for each named mask, and a total that counts overlapping voxels once."""
-    rows, union = [], np.zeros(fit.adc.shape, bool)
-    for name, mask in segments:
-        rows.append((name, burden(fit, mask)))
-        union |= mask
+    segments = [(name, checked_mask(mask, fit.adc.shape)) for name, mask in segments]
+    rows = [(name, burden(fit, mask)) for name, mask in segments]
     if len(rows) > 1:
-        rows.append(("All segments", burden(fit, union)))
+        rows.append((TOTAL, burden(fit, union(segments, fit.adc.shape))))
     return {
         "Segment": [name for name, _ in rows],
         "Volume (ml)": [row.volume_ml for _, row in rows],

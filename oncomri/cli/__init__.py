@@ -5,10 +5,15 @@ from typing import Any
 import click
 
 from oncomri import __version__
+from oncomri.cli import ivim, lesion, repeatability
+from oncomri.cli.analysis import as_command
+from oncomri.cli.batch import batch
+from oncomri.cli.batch.jobs import ANALYSES
 from oncomri.cli.demo import demo
 from oncomri.cli.info import info
-from oncomri.cli.nicedwi import nicedwi
 from oncomri.errors import InputError
+
+_STATISTICS = (ivim.compare_methods, lesion.cohort, lesion.readers, repeatability.command)
 
 
 class _Commands(click.Group):
@@ -19,7 +24,11 @@ class _Commands(click.Group):
             raise click.ClickException(str(error)) from None
 
 
-@click.group(cls=_Commands, commands=[info, nicedwi, demo], context_settings={"show_default": True})
+@click.group(
+    cls=_Commands,
+    commands=[info, *map(as_command, ANALYSES.values()), *_STATISTICS, batch, demo],
+    context_settings={"show_default": True},
+)
 @click.version_option(__version__)
 def main() -> None:
     """Quantitative cancer MRI. For research use only."""

@@ -1,8 +1,10 @@
-"""Writes an analysis's folder: its maps, the record of its settings, and its report. All of them, or none."""
+"""A command's folder: its files, the record of its settings, and its report. All of them, or none."""
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,69 +12,102 @@ import click
 import numpy as np
 
 from oncomri import __version__, io
-from oncomri.blocks import for_each
 from oncomri.cli.shared import step
 from oncomri.errors import InputError
-from oncomri.maps import Quantity
+from oncomri.findings import Findings
+from oncomri.masks import distinct_names
+from oncomri.report import findings as content
 from oncomri.report.document import Report
-from oncomri.series import DCESeries, DWISeries
 
-RECORD_FORMAT = 1
+RECORD, RECORD_FORMAT = "settings.json", 1
 
 
-def write_results(
-    out: Path,
-    analysis: str,
-    exam: DWISeries | DCESeries,
-    maps: Mapping[Quantity, np.ndarray],
-    settings: Mapping[str, Any],
-    table: Mapping[str, Sequence[Any]] | None,
-    report: Report | None,
-    file_format: str,
-    threads: int | None,
-) -> None:
-    if file_format == "dicom" and not exam.source.dicom_files:
-        raise InputError("DICOM maps need a DICOM exam, whose study they join. Choose another --format.")
-    names = {
-        quantity: quantity.key + ("" if file_format == "dicom" else f".{file_format}") for quantity in maps
-    }
-    record = {
-        "format": RECORD_FORMAT,
-        "oncomri": __version__,
-        "analysis": analysis,
-        "settings": settings,
-        "notes": exam.source.notes,
-        "maps": {name: {"quantity": q.name, "unit": q.unit} for q, name in names.items()},
-        "segments": {
-            name: [_json_value(value) for value in column] for name, column in (table or {}).items()
-        },
-    }
+@contextmanager
+def results_folder(
+    out: Path, analysis: str, record: Mapping[str, Any], report: Callable[[], Report] | None
+) -> Iterator[Path]:
+    """Yield a folder to write into. Its files then replace those of an earlier run of this analysis."""
+    earlier = check_folder(out, analysis).get("files", [])
     with io.staged_folder(out) as staging:
-
-        def write_map(quantity: Quantity) -> None:
-            values, path = maps[quantity], staging / names[quantity]
-            if file_format == "dicom":
-                description = f"{quantity.name} ({settings['method']})"
-                files = exam.source.dicom_files
-                io.export_dicom(
-                    values, exam.ijk_to_ras, files, path, description=description, unit=quantity.unit
-                )
-            else:
-                fields = {"quantity": quantity.name, "unit": quantity.ucum, "method": settings["method"]}
-                io.write_map(path, values, exam.ijk_to_ras, fields=fields)
-
-        with step("Writing") as progress:
-            for_each(write_map, list(maps), threads, progress)
-        text = json.dumps(record, indent=2, ensure_ascii=False, allow_nan=False)
-        (staging / "settings.json").write_text(text + "\n", encoding="utf-8")
-        if report is not None:
+        yield staging
+        if report:
             with step("Reporting"):
                 # Importing matplotlib takes longer than most fits.
                 from oncomri.report import html
 
-                (staging / "report.html").write_text(html.render(report), encoding="utf-8")
-    click.echo(f"Wrote {out / 'report.html' if report else out}")
+                html.write(report(), staging / "report.html")
+        files = sorted(path.relative_to(staging).as_posix() for path in staging.rglob("*") if path.is_file())
+        head = {"format": RECORD_FORMAT, "oncomri": __version__, "analysis": analysis}
+        io.write_text(staging / RECORD, json_text({**head, **record, "files": files}))
+    # Maps in another format were asked for on purpose, and stay.
+    kinds = {Path(name).suffix for name in files} | {".html", ".csv"}
+    for path in (out.expanduser() / name for name in set(earlier) - set(files)):
+        if path.suffix in kinds and out.expanduser().resolve() in path.resolve().parents:
+            with suppress(OSError):
+                path.unlink()
+    if click.get_current_context(silent=True):
+        click.echo(f"Wrote {out / 'report.html' if report else out}")
 
 
-def _json_value(value: Any) -> Any:
-    return None if isinstance(value, float) and math.isnan(value) else value
+def check_folder(out: Path, analysis: str) -> dict[str, Any]:
+    """The record in `out`, if there is one. Another analysis's results are not written over."""
+    record = read_json(out.expanduser() / RECORD)
+    if "oncomri" not in record:
+        return {}
+    if record.get("format") != RECORD_FORMAT:
+        raise InputError(f"{out} holds the results of a newer OncoMRI. Update it, or choose another folder.")
+    if record.get("analysis") != analysis:
+        raise InputError(
+            f"{out} holds the results of `oncomri {record.get('analysis')}`. Choose another folder."
+        )
+    return record
+
+
+def write_findings(
+    out: Path,
+    analysis: str,
+    title: str,
+    findings: Findings,
+    settings: Mapping[str, Any],
+    with_report: bool = True,
+    models: Mapping[str, str] | None = None,
+) -> None:
+    """A CSV file for each table. `models` are texts by their file names."""
+    record = {"settings": settings, "notes": findings.notes}
+    for note in findings.notes:
+        click.echo(note)
+    report = (lambda: content.report(title, findings)) if with_report else None
+    with results_folder(out, analysis, record, report) as staging:
+        names = distinct_names((slug(name), columns) for name, columns in findings.tables().items())
+        for name, columns in names:
+            io.write_table(staging / f"{name}.csv", columns)
+        for name, text in (models or {}).items():
+            io.write_text(staging / name, text)
+
+
+def slug(text: str) -> str:
+    """A short name that any file system takes."""
+    return "-".join(re.findall(r"[a-z0-9]+", text.lower()))[:60]
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """The object in a file of ours, or an empty one if it is absent or damaged."""
+    try:
+        found = json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return found if isinstance(found, dict) else {}
+
+
+def json_text(value: Any) -> str:
+    return json.dumps(_plain(value), indent=2, ensure_ascii=False, allow_nan=False) + "\n"
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -9,11 +9,12 @@ from oncomri.io.frame_labels import (
     multivolume_values,
     rounded_bvalues,
 )
-from oncomri.io.overlays import read_map, read_segments
+from oncomri.io.overlays import read_drawings, read_map, read_segments, read_volumes
 from oncomri.io.reading import read_dce, read_dwi, survey
-from oncomri.io.sidecars import write_dwi
-from oncomri.io.staging import staged_folder
-from oncomri.io.text import parse_numbers
+from oncomri.io.sidecars import write_dce, write_dwi
+from oncomri.io.staging import staged_folder, write_text
+from oncomri.io.tables import read_table, write_table
+from oncomri.io.text import parse_numbers, read_text
 
 __all__ = [
     "Exam",
@@ -26,12 +27,19 @@ __all__ = [
     "multivolume_values",
     "parse_numbers",
     "read_dce",
+    "read_drawings",
     "read_dwi",
     "read_map",
     "read_segments",
+    "read_table",
+    "read_text",
+    "read_volumes",
     "rounded_bvalues",
     "staged_folder",
     "survey",
+    "write_dce",
     "write_dwi",
     "write_map",
+    "write_table",
+    "write_text",
 ]

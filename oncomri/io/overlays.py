@@ -13,63 +13,72 @@ from oncomri.errors import InputError
 from oncomri.io.formats import open_placed
 from oncomri.io.image import Image, damage_named
 from oncomri.io.limits import MAX_SEGMENTS
+from oncomri.masks import distinct_names, find_name
 from oncomri.series import checked_geometry
 
-# In voxels. Less than this is the rounding of positions in files.
-_SAME_PLACE = 2e-3
+Drawing = tuple[np.ndarray, np.ndarray]
+"""A segment's own voxels, and their grid."""
 
 
 def read_segments(
-    path: str | os.PathLike[str], ijk_to_ras: ArrayLike, shape: Sequence[int]
+    path: str | os.PathLike[str], ijk_to_ras: ArrayLike, shape: Sequence[int], names: Sequence[str] = ()
 ) -> dict[str, np.ndarray]:
     """The segments of a .seg.nrrd, or the labels of a label map, as masks on the given grid.
 
-    Labels are named "Label 1" and so on. A segment with nothing drawn in it is left out.
+    Labels are named "Label 1" and so on. A segment with nothing drawn in it is left out, and with `names`
+    all others are.
     """
-    grid = checked_geometry(ijk_to_ras)
-    image = _open(path, grid)
-    masks: dict[str, np.ndarray] = {}
-    for name, box, drawn in _segments(image) if "Segment0_ID" in image.fields else _labels(image):
-        own_grid = grids.cropped_grid(image.ijk_to_ras, box)
-        mask = grids.resample_mask(drawn, own_grid, grid, shape)
-        if not mask.any():
+    grid, file, masks = checked_geometry(ijk_to_ras), Path(path).name, {}
+    for name, drawing in read_drawings(path, grid, names).items():
+        masks[name] = grids.resample_mask(*drawing, grid, shape)
+        if not masks[name].any():
             raise InputError(
-                f"'{name}' in {image.path.name} is too small to fill half of any of the exam's voxels. "
+                f"'{name}' in {file} is too small to fill half of any of the exam's voxels. "
                 "Enlarge it or remove it."
-                if grids.coverage(drawn, own_grid, grid, shape)[1].any()
-                else f"'{name}' in {image.path.name} lies outside the exam. Check that it was drawn on this "
+                if grids.coverage(*drawing, grid, shape)[1].any()
+                else f"'{name}' in {file} lies outside the exam. Check that it was drawn on this "
                 "study, or remove it."
             )
-        names = itertools.chain([name], (f"{name} ({n})" for n in itertools.count(2)))
-        masks[next(free for free in names if free not in masks)] = mask
-    if not masks:
-        raise InputError(f"{image.path.name} is empty. Draw a segment, and save it again.")
     return masks
+
+
+def read_drawings(
+    path: str | os.PathLike[str], ijk_to_ras: np.ndarray, names: Sequence[str] = ()
+) -> dict[str, Drawing]:
+    """The same segments as they were drawn. `ijk_to_ras` is the exam's."""
+    image = _open(path, ijk_to_ras)
+    found = _segments(image) if "Segment0_ID" in image.fields else _labels(image)
+    drawings = dict(
+        distinct_names(
+            (name, (drawn, grids.cropped_grid(image.ijk_to_ras, box))) for name, box, drawn in found
+        )
+    )
+    if not drawings:
+        raise InputError(f"{image.path.name} is empty. Draw a segment, and save it again.")
+    return {name: drawings[name] for name in [find_name(name, drawings) for name in names] or drawings}
 
 
 def read_map(path: str | os.PathLike[str], ijk_to_ras: ArrayLike, shape: Sequence[int]) -> np.ndarray:
     """A 3-D map as float32 on the given grid: linearly interpolated, and NaN where it does not reach."""
-    from scipy import ndimage
-
     grid = checked_geometry(ijk_to_ras)
     image = _open(path, grid)
-    values = _only_volume(image, "map").astype(np.float32, copy=False)
-    to_map = np.linalg.solve(image.ijk_to_ras, grid)[np.ix_([2, 1, 0, 3], [2, 1, 0, 3])]
-    aligned = bool((np.abs(to_map - to_map.round()) @ [*shape, 1] < _SAME_PLACE).all())
+    return _on_grid(_only_volume(image, "map"), image, grid, shape)
 
-    def moved(volume: np.ndarray, order: int, mode: str) -> np.ndarray:
-        return ndimage.affine_transform(volume, to_map, output_shape=tuple(shape), order=order, mode=mode)
 
-    known = np.isfinite(values)
-    result = moved(np.where(known, values, np.float32(0)), 0 if aligned else 1, "nearest")
-    # Each of the map's voxels speaks for its own space, so holes and edges neither grow nor shrink.
-    reached = moved(known.view(np.uint8), 0, "grid-constant").view(bool)
-    if not reached.any():
+def read_volumes(
+    path: str | os.PathLike[str], ijk_to_ras: ArrayLike, shape: Sequence[int]
+) -> list[np.ndarray]:
+    """As `read_map`, for each volume of a file."""
+    grid = checked_geometry(ijk_to_ras)
+    image = _open(path, grid)
+    return [_on_grid(volume, image, grid, shape) for volume in image.read()]
+
+
+def _on_grid(volume: np.ndarray, image: Image, grid: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    values = grids.resample_map(volume, image.ijk_to_ras, grid, shape)
+    if np.isnan(values).all():
         raise InputError(f"{image.path.name} has no value inside the exam. Check that it is from this study.")
-    if not (aligned or known.all()):
-        np.divide(result, moved(known.astype(np.float32), 1, "nearest"), out=result, where=reached)
-    result[~reached] = np.nan
-    return result
+    return values
 
 
 def _open(path: str | os.PathLike[str], grid: np.ndarray) -> Image:

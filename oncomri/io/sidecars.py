@@ -13,7 +13,7 @@ from oncomri.io.image import Image
 from oncomri.io.nifti import write_nifti
 from oncomri.io.staging import staged_folder
 from oncomri.io.text import parse_numbers, parse_rows, read_text
-from oncomri.series import PLAUSIBLE_FRAME_INTERVAL, PLAUSIBLE_TR, DWISeries
+from oncomri.series import PLAUSIBLE_FRAME_INTERVAL, PLAUSIBLE_TR, DCESeries, DWISeries
 
 
 def sidecar(path: Path, kind: str) -> Path | None:
@@ -99,16 +99,30 @@ def frame_interval(image: Image, content: dict[str, Any]) -> float | None:
 
 def write_dwi(path: str | os.PathLike[str], dwi: DWISeries) -> None:
     """Write an exam as .nii or .nii.gz, with its .bval and, if it has directions, its .bvec."""
-    path = Path(path)
-    if not is_nifti(path):
-        raise InputError(f"{path.name} cannot be written. End the name in .nii or .nii.gz.")
-    tables = {"bval": dwi.bvalues[None]}
+    path, tables = Path(path), {"bval": dwi.bvalues[None]}
     if dwi.directions is not None:
         tables["bvec"] = np.linalg.solve(_fsl_to_ras(dwi.ijk_to_ras), dwi.directions.T) + 0.0
-    with staged_folder(path.parent) as folder:
-        write_nifti(folder / path.name, storable(dwi.signal), dwi.ijk_to_ras, {})
-        for kind, table in tables.items():
-            np.savetxt(folder / f"{stem(path)}.{kind}", table, "%.17g")
+    lines = {kind: [" ".join(f"{x:.17g}" for x in row) for row in rows] for kind, rows in tables.items()}
+    _write(path, dwi, {kind: "\n".join(rows) for kind, rows in lines.items()})
     if dwi.directions is None:
         # Directions left by the exam that this one replaces would be read as its own.
         path.with_name(f"{stem(path)}.bvec").unlink(missing_ok=True)
+
+
+def write_dce(path: str | os.PathLike[str], exam: DCESeries) -> None:
+    """Write the dynamic frames as .nii or .nii.gz, with their times, flip angle and TR in a .json."""
+    values = {
+        "VolumeTiming": exam.times.tolist(),
+        "FlipAngle": exam.flip_angle,
+        "RepetitionTimeExcitation": exam.tr and exam.tr / 1000,
+    }
+    _write(Path(path), exam, {"json": json.dumps({key: value for key, value in values.items() if value})})
+
+
+def _write(path: Path, exam: DWISeries | DCESeries, sidecars: dict[str, str]) -> None:
+    if not is_nifti(path):
+        raise InputError(f"{path.name} cannot be written. End the name in .nii or .nii.gz.")
+    with staged_folder(path.parent) as folder:
+        write_nifti(folder / path.name, storable(exam.signal), exam.ijk_to_ras, {})
+        for kind, text in sidecars.items():
+            (folder / f"{stem(path)}.{kind}").write_text(text + "\n")

@@ -10,6 +10,8 @@ from typing import BinaryIO
 
 from oncomri.errors import InputError
 
+_HIDDEN = ".oncomri-"
+
 
 @contextlib.contextmanager
 def staged_folder(out: str | os.PathLike[str]) -> Iterator[Path]:
@@ -45,9 +47,23 @@ def staged_file(path: Path) -> Iterator[BinaryIO]:
             partial.unlink(missing_ok=True)
 
 
+def write_text(path: str | os.PathLike[str], text: str) -> None:
+    with staged_file(Path(path).expanduser()) as stream:
+        stream.write(text.encode())
+
+
+def remove_leftovers(folder: Path) -> None:
+    """Remove what a killed process had staged in a folder that nothing else is writing to."""
+    for path in folder.glob(f"{_HIDDEN}*"):
+        if path.is_dir():
+            shutil.rmtree(path, ignore_errors=True)
+        else:
+            _attempt(path.unlink)
+
+
 def _hidden_name() -> str:
     # Not tempfile, whose owner-only permissions would stay on the results.
-    return f".oncomri-{secrets.token_hex(6)}"
+    return _HIDDEN + secrets.token_hex(6)
 
 
 @contextlib.contextmanager

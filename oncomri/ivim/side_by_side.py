@@ -7,9 +7,12 @@ from oncomri.blocks import Progress, stage
 from oncomri.errors import InputError
 from oncomri.ivim.fitting import Fitter
 from oncomri.ivim.table import segment_table
-from oncomri.regions import Masks, Regions
+from oncomri.masks import Masks
+from oncomri.regions import Regions
 from oncomri.series import DWISeries
 from oncomri.tables import from_rows, to_rows
+
+COMPARED = ("D", "f", "D*")
 
 
 def fit_methods(
@@ -27,7 +30,9 @@ def fit_methods(
         raise InputError("Choose one or more methods to compare.")
     share = 1 / len(fitters)
     return {
-        method: Regions(dwi, fitter).covering(masks, whole_body, threads, stage(progress, n * share, (n + 1) * share))
+        method: Regions(dwi, fitter).covering(
+            masks, whole_body, threads, stage(progress, n * share, (n + 1) * share)
+        )
         for n, (method, fitter) in enumerate(fitters.items())
     }
 

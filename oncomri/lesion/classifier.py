@@ -51,6 +51,11 @@ class Classifier:
         logit = self.intercept + sum(weight * features[name] for name, weight in self.coefficients.items())
         return math.exp(min(logit, 0)) / (1 + math.exp(-abs(logit)))
 
+    @property
+    def usable(self) -> bool:
+        """Whether it knows how its features were made, without which it cannot be saved or applied."""
+        return not self._unstated()
+
     def to_json(self) -> str:
         if problem := self._unstated():
             raise InputError(problem)

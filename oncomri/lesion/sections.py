@@ -86,7 +86,7 @@ def _number_nodes(
 
 
 def _edges(nodes: np.ndarray, values: np.ndarray, axis: int) -> tuple[np.ndarray, np.ndarray]:
-    """The nodes at both ends of the edges along `axis`, less those that a higher edge beside them bypasses."""
+    """The nodes at both ends of the edges along `axis`, less those that a higher neighbour bypasses."""
     before, after = _neighbours(nodes, axis)
     needed = (before != after) & (np.minimum(before, after) > 0)
     height = np.minimum(*_neighbours(values, axis))

@@ -7,12 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from oncomri.errors import InputError
+from oncomri.masks import TOTAL
 from oncomri.repeatability import headings
 from oncomri.repeatability.visits import VisitOrder
 from oncomri.repeatability.wording import counted, listed
 from oncomri.tables import Table, cell_text, key
-
-_TOTAL = "allsegments"
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +52,7 @@ class Rows:
         self.visits = self._labels(visit)
         scans = table.texts(self._scan) if self._scan and self._scan != visit else self._labels(None)
         self.scans = [scan.casefold() or "1" for scan in scans]
-        self.kept = [row for row, segment in enumerate(self.segments) if key(segment) != _TOTAL]
+        self.kept = [row for row, segment in enumerate(self.segments) if key(segment) != key(TOTAL)]
         if not self.kept:
             raise InputError(f"{table.name} holds only 'All segments', a total. Give a row per segment.")
         if len(self.kept) < len(table.rows):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,13 +26,24 @@ class Picture:
     outlines: Sequence[np.ndarray] = ()
 
 
+@dataclass(frozen=True)
+class StoredPicture:
+    """A PNG file, which is read only as the report is written."""
+
+    title: str
+    path: Path
+
+
 @dataclass(frozen=True, eq=False)
 class Section:
+    """`links` are addresses, relative to the report, by their text."""
+
     heading: str
     text: Sequence[str] = ()
     facts: Mapping[str, Any] = field(default_factory=dict)
     table: Mapping[str, Sequence[Any]] = field(default_factory=dict)
-    figures: Sequence[Picture | Plot] = ()
+    figures: Sequence[Picture | StoredPicture | Plot] = ()
+    links: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +51,15 @@ class Report:
     title: str
     sections: Sequence[Section]
 
+    def key_picture(self) -> Picture | None:
+        """The first picture with an outline in it, or else the first."""
+        pictures = [item for part in self.sections for item in part.figures if isinstance(item, Picture)]
+        return max(pictures, key=lambda item: any(mask.any() for mask in item.outlines), default=None)
 
-def grid_facts(shape: Sequence[int], ijk_to_ras: np.ndarray, unfitted: Mapping[str, int] | None = None) -> dict[str, Any]:
+
+def grid_facts(
+    shape: Sequence[int], ijk_to_ras: np.ndarray, unfitted: Mapping[str, int] | None = None
+) -> dict[str, Any]:
     spacing = " × ".join(f"{step:.3g}" for step in voxel_spacing(ijk_to_ras)[::-1])
     grid = " × ".join(map(str, shape[::-1])) + f" voxels of {spacing} mm"
     return {"Grid": grid} | {f"Voxels: {reason}": count for reason, count in (unfitted or {}).items()}

@@ -8,16 +8,18 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from oncomri.plots import COLOURS, Lines, Plot, Surface
-from oncomri.report.document import Picture
+from oncomri.report.document import Picture, StoredPicture
 
 _SIZE_INCHES, _DPI = (4.4, 3.7), 110
 _OUTLINE_COLOURS = ("#ff5a3c", "#35b6ff")
 
 
-def png(item: Picture | Plot) -> bytes:
+def png(item: Picture | StoredPicture | Plot, dpi: int = _DPI) -> bytes:
+    if isinstance(item, StoredPicture):
+        return item.path.read_bytes()
     with matplotlib.rc_context({"font.size": 9, "axes.titlesize": 10, "axes.formatter.limits": (-2, 5)}):
         tall = isinstance(item, Picture) and item.pixels.shape[0] * item.aspect > 1.5 * item.pixels.shape[1]
-        figure = Figure((_SIZE_INCHES[0], _SIZE_INCHES[1] * (1.7 if tall else 1)), _DPI)
+        figure = Figure((_SIZE_INCHES[0], _SIZE_INCHES[1] * (1.7 if tall else 1)), dpi)
         axes = figure.add_axes(
             (0.07, 0.06, 0.82, 0.85) if isinstance(item, Picture) else (0.17, 0.14, 0.78, 0.76)
         )

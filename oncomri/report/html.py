@@ -14,18 +14,14 @@ from oncomri.report import figures
 from oncomri.report.document import Report
 
 
-def render(report: Report) -> str:
+def write(report: Report, path: Path) -> None:
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
     environment.filters["cell"] = _cell
     environment.filters["png"] = lambda item: base64.b64encode(figures.png(item)).decode()
     environment.globals["zip"] = zip
-    return environment.get_template("report.html").render(report=report, version=__version__)
-
-
-def write(report: Report, path: Path) -> None:
-    text = render(report)
+    parts = environment.get_template("report.html").stream(report=report, version=__version__)
     with staged_folder(path.parent) as staging:
-        (staging / path.name).write_text(text, encoding="utf-8")
+        parts.dump(str(staging / path.name), "utf-8")
 
 
 def _cell(value: Any) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from oncomri import adc
-from oncomri.regions import union
+from oncomri.masks import union
 from oncomri.report.document import Report, Section, grid_facts, mip_picture, slice_picture
 from oncomri.series import describe
 

@@ -33,11 +33,12 @@ class CohortLogic(ModuleLogic):
     _findings: tuple[str, Findings] | None = None
     _plots: Sequence[Lines] = ()
 
-    def loadCohort(self, table: AnyTable) -> Node:
-        """Copy a file, or lists by heading, into a new table node, and make that the cohort."""
-        columns = tables.find(table)
-        name = Path(table).stem if isinstance(table, str | Path) else f"{self.group} cohort"
-        return self._fill(nodes.add(tables.CLASS_NAME, name), columns)
+    def loadCohort(self, table: AnyTable, name: str = "") -> Node:
+        """Make this the cohort. A file, or lists by heading, are copied into a new table node."""
+        node = tables.as_node(table, name or f"{self.group} cohort")
+        self.getParameterNode().cohort = node
+        views.show_table(node)
+        return node
 
     def saveCohort(self, path: str | Path) -> None:
         write_table(path, self._table(None))
@@ -86,7 +87,12 @@ class CohortLogic(ModuleLogic):
         return tables.find(chosen)
 
     def _addRows(
-        self, labels: Mapping[str, Any], columns: Columns, identity: Sequence[str], replace: bool, parameter: str = "cohort"
+        self,
+        labels: Mapping[str, Any],
+        columns: Columns,
+        identity: Sequence[str],
+        replace: bool,
+        parameter: str = "cohort",
     ) -> Node:
         """Add rows that start with `labels`. The cells under `identity` tell one row from another."""
         for heading, label in labels.items():
@@ -116,7 +122,12 @@ class CohortLogic(ModuleLogic):
         views.show_table(node)
         return node
 
-    def _findingsTask(self, title: str, analyse: Callable[[Progress | None], Any], keep: Callable[[Any], object] | None = None) -> Task[Any]:
+    def _findingsTask(
+        self,
+        title: str,
+        analyse: Callable[[Progress | None], Any],
+        keep: Callable[[Any], object] | None = None,
+    ) -> Task[Any]:
         """`keep` stores whatever else the findings hold, such as a model."""
 
         def finish(findings: Findings) -> Findings:

@@ -109,7 +109,9 @@ def set_pulse(exam: Node, flip_angle: float | None, tr: float | None) -> None:
 def set_flip_angle_series(exam: Node, vfa: FlipAngleSeries, grid: np.ndarray) -> None:
     if old := nodes.owned(exam, "vfa"):
         slicer.mrmlScene.RemoveNode(old)
-    nodes.own(exam, "vfa", frames.add_sequence(f"{exam.GetName()} flip angles", vfa.signal, grid, hidden=True))
+    nodes.own(
+        exam, "vfa", frames.add_sequence(f"{exam.GetName()} flip angles", vfa.signal, grid, hidden=True)
+    )
     _update(exam, {"vfa_flip_angles": vfa.flip_angles, "vfa_tr": vfa.tr})
 
 

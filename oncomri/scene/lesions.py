@@ -7,6 +7,7 @@ import slicer
 
 from oncomri import lesion
 from oncomri.adc.result import ADC
+from oncomri.lesion.several import PARTS, part_masks
 from oncomri.maps import Quantity
 from oncomri.scene import frames, nodes, results, segments, views, volumes
 from oncomri.scene.nodes import Node
@@ -20,12 +21,7 @@ OUTLINE_EVENTS = (
 )
 _OUTLINES = "Lesion.outlines"
 # Red and blue are the paper's.
-_CLASSES = {
-    "Core, cancer-like": (0.9, 0.1, 0.1),
-    "Core, benign-like": (0.1, 0.35, 0.95),
-    "Periphery, cancer-like": (1.0, 0.75, 0.1),
-    "Periphery, benign-like": (0.35, 0.85, 0.85),
-}
+_PART_COLOURS = ((0.9, 0.1, 0.1), (0.1, 0.35, 0.95), (1.0, 0.75, 0.1), (0.35, 0.85, 0.85))
 _VOI_COLOUR = (0.35, 0.75, 0.35)
 _AUGMENTED = Quantity("auadc", "auADC", "")
 # In widths of the lesion.
@@ -66,13 +62,11 @@ def segment_roi(segmentation: Node, segment_id: str, exam: Node, rule: str) -> R
 def store(exam: Node, found: Sequence[tuple[str, lesion.Lesion]], direction: int) -> None:
     """Draw the lesions into segmentations of the result's own."""
     volume = frames.reference(exam)
-    classes = np.zeros((len(_CLASSES), *volumes.array(volume).shape[:3]), bool)
-    for _, one in found:
-        parts = (one.core[direction], one.periphery[direction])
-        kinds = (one.cancer_like[direction], one.benign_like[direction])
-        classes[:, one.index_slice] |= np.array([part & kind for part in parts for kind in kinds])
-    flat = _emptied(exam, "parts", "core and periphery", {"SetVisibility3D": False, "SetVisibility2DOutline": False})
-    for (name, colour), mask in zip(_CLASSES.items(), classes, strict=True):
+    masks = part_masks(found, direction, volumes.array(volume).shape[:3])
+    flat = _emptied(
+        exam, "parts", "core and periphery", {"SetVisibility3D": False, "SetVisibility2DOutline": False}
+    )
+    for name, colour, mask in zip(PARTS, _PART_COLOURS, masks, strict=True):
         segments.add(flat, name, colour, mask, volume)
     solid = _emptied(exam, "voi", "VOI", {"SetVisibility2D": False})
     for name, one in found:
@@ -100,7 +94,9 @@ def aim_3d(exam: Node, found: lesion.Lesion) -> None:
 
 
 def _centre(exam: Node, found: lesion.Lesion) -> tuple[float, ...]:
-    return volumes.world_position(frames.reference(exam), [found.index_slice, *np.argwhere(found.roi).mean(axis=0)])
+    return volumes.world_position(
+        frames.reference(exam), [found.index_slice, *np.argwhere(found.roi).mean(axis=0)]
+    )
 
 
 def _emptied(exam: Node, key: str, title: str, first_look: Mapping[str, bool]) -> Node:

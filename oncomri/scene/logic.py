@@ -16,7 +16,7 @@ from oncomri.report.document import Report
 from oncomri.scene import exams, frames, results
 from oncomri.scene.nodes import Node
 from oncomri.scene.task import Task
-from oncomri.series import DWISeries, matching_bvalues
+from oncomri.series import DCESeries, DWISeries, matching_bvalues
 
 
 class ModuleLogic(ScriptedLoadableModuleLogic):
@@ -30,6 +30,10 @@ class ModuleLogic(ScriptedLoadableModuleLogic):
     def selectExam(self, exam: Node | str | None) -> None:
         """Make this the exam that other methods work on."""
         self.getParameterNode().exam = exam and frames.find_exam(exam)
+
+    def addExam(self, series: DWISeries | DCESeries, name: str = "") -> Node:
+        """Put a series, such as a phantom's, into the scene."""
+        return self._selected(exams.add(series, name))
 
     def joinVolumes(self, volumes: Sequence[Node | str]) -> Node:
         """A new exam from single volumes on one grid, in the order given."""
@@ -52,7 +56,9 @@ class ModuleLogic(ScriptedLoadableModuleLogic):
 
     def _writingTask(self, content: Callable[[], Report], path: str | Path) -> Task[Path]:
         if missing := report.missing_packages():
-            raise InputError(f"Reports need more packages. Run slicer.util.pip_install('{' '.join(missing)}').")
+            raise InputError(
+                f"Reports need more packages. Run slicer.util.pip_install('{' '.join(missing)}')."
+            )
         from oncomri.report import html
 
         return Task(lambda _: html.write(content(), Path(path)), lambda _: Path(path))
@@ -95,10 +101,6 @@ class DiffusionLogic(ModuleLogic):
             return dwi if averages is None else replace(dwi, averages=np.asarray(averages))
 
         return Task(read, self.addExam)
-
-    def addExam(self, dwi: DWISeries, name: str = "") -> Node:
-        """Put a series, such as a phantom's, into the scene."""
-        return self._selected(exams.add(dwi, name))
 
     def setBValues(self, exam: Node | str, bValues: ArrayLike, averages: ArrayLike | None = None) -> None:
         """Give or correct an exam's b-values, in s/mm²: one for each image."""

@@ -9,13 +9,14 @@ import numpy as np
 from oncomri import preprocess
 from oncomri.blocks import Progress, stage
 from oncomri.errors import InputError
+from oncomri.masks import Masks
 from oncomri.plots import Lines
-from oncomri.regions import Masks, Regions
+from oncomri.regions import Regions
 from oncomri.report import maps as content
 from oncomri.report.document import Report, Section
-from oncomri.scene import charts, exams, frames, layouts, results, views, volumes
-from oncomri.scene.segments_logic import SegmentsLogic
+from oncomri.scene import charts, exams, frames, layouts, nodes, results, segments, tables, views, volumes
 from oncomri.scene.nodes import Node
+from oncomri.scene.segments_logic import SegmentsLogic
 from oncomri.scene.settings import Settings
 from oncomri.scene.task import Task
 from oncomri.tables import Columns
@@ -23,7 +24,7 @@ from oncomri.tables import Columns
 
 @dataclass(frozen=True, eq=False)
 class Session:
-    """What is kept between edits. `key` is what it was computed from, and `regions` holds the voxels' fits."""
+    """What is kept between edits: the voxels' fits, with the keys of what they were computed from."""
 
     key: Any
     series_key: Any
@@ -118,6 +119,9 @@ class MapsLogic(SegmentsLogic):
     def _tabulate(self, fit: Any, masks: Masks) -> Columns:
         raise NotImplementedError
 
+    def _summary(self, fit: Any) -> str:
+        return str(fit.summary())
+
     def _show(self) -> None:
         if self.getMaps():
             self.showMap()
@@ -146,14 +150,23 @@ class MapsLogic(SegmentsLogic):
 
     def _key(self, exam: Node, settings: Settings) -> Any:
         regional = ("segmentation", "unusedSegments", "wholeBody")
-        return exams.version(exam), {name: v for name, v in settings.items() if name not in regional}
+        model = {name: value for name, value in settings.items() if name not in regional}
+        for name, value in model.items():
+            if name in self.helperSettingNames and value:
+                model[name] = segments.fingerprint(settings["segmentation"], value, frames.reference(exam))
+            elif nodes.is_node(value):
+                data = value.GetTable() if value.IsA(tables.CLASS_NAME) else value.GetImageData()
+                model[name] = value.GetID(), value.GetMTime(), data and data.GetMTime()
+        return exams.version(exam), model
 
-    def _resume(self, exam: Node, settings: Settings, anew: bool = False) -> Callable[[Progress | None], Session]:
+    def _resume(
+        self, exam: Node, settings: Settings, anew: bool = False
+    ) -> Callable[[Progress | None], Session]:
         """What gives the session for these settings, redoing only what they have changed."""
         old, key = self._session, self._key(exam, settings)
         if old and old.key == key and not anew:
             return lambda _: old
-        steps = {name: settings[name] for name in ("denoise", "motion") if name in settings}
+        steps = _preprocessing(settings)
         series_key, learn = (exams.version(exam), steps), self._learner(exam, settings)
         read = None if old and old.series_key == series_key else self._reader(exam)
 
@@ -166,7 +179,9 @@ class MapsLogic(SegmentsLogic):
 
         return work
 
-    def _covering(self, exam: Node, settings: Settings, anew: bool = False) -> Callable[[Progress | None], Session]:
+    def _covering(
+        self, exam: Node, settings: Settings, anew: bool = False
+    ) -> Callable[[Progress | None], Session]:
         resume, masks = self._resume(exam, settings, anew), self._masks(exam, settings)
 
         def work(progress: Progress | None) -> Session:
@@ -194,7 +209,9 @@ class MapsLogic(SegmentsLogic):
             if maps:
                 method = fit.settings()["method"]
                 results.store_overlays(exam, self.group, maps, fit.ijk_to_ras, method, not same_model)
-            table = self._storeResult(exam, settings, columns, fit.summary(), fit.settings())
+            table = self._storeResult(
+                exam, settings, columns, self._summary(fit), fit.settings() | _preprocessing(settings)
+            )
             if not same_model:
                 self.showMap()
                 self._showFirst(exam, self._session.regions)
@@ -208,3 +225,7 @@ class MapsLogic(SegmentsLogic):
         if mask.any():
             self._showPlot(regions.segment_plot(name, mask))
             views.bring_into_view(frames.reference(exam), mask)
+
+
+def _preprocessing(settings: Settings) -> Settings:
+    return {name: settings[name] for name in ("denoise", "motion") if name in settings}

@@ -68,7 +68,12 @@ def store_maps(
 
 
 def store_overlays(
-    exam: Node, group: str, maps: Mapping[Quantity, np.ndarray], grid: np.ndarray, method: str, anew: bool = True
+    exam: Node,
+    group: str,
+    maps: Mapping[Quantity, np.ndarray],
+    grid: np.ndarray,
+    method: str,
+    anew: bool = True,
 ) -> None:
     """As `store_maps`, for maps that lie over the exam. Those of the group that are not among them go."""
     stored = store_maps(exam, maps, grid, method, group=group, keep_windows=not anew)
@@ -97,7 +102,9 @@ def export_dicom_task(volume: Node | str, folder: str | Path) -> Task[list[Path]
     if not record or exam is None:
         raise InputError(f"'{node.GetName()}' is not an OncoMRI map of an exam in the scene.")
     arguments = (volumes.array(node).copy(), volumes.ijk_to_ras(node), exams.dicom_files(exam), Path(folder))
-    return Task(lambda _: io.export_dicom(*arguments, description=record["description"], unit=record["unit"]), list)
+    return Task(
+        lambda _: io.export_dicom(*arguments, description=record["description"], unit=record["unit"]), list
+    )
 
 
 def _role(group: str, key: str) -> str:

@@ -7,7 +7,7 @@ import slicer
 import vtk
 
 from oncomri.errors import InputError
-from oncomri.grids import bounding_box, resample_mask
+from oncomri.grids import bounding_box, cropped_grid, resample_mask
 from oncomri.scene import nodes, volumes
 from oncomri.scene.nodes import Node
 
@@ -74,6 +74,16 @@ def as_drawn(segmentation: Node, segment: str, volume: Node) -> tuple[np.ndarray
     return volumes.image_array(image) > 0, to_volume @ grid
 
 
+def fingerprint(segmentation: Node | None, segment: str, volume: Node) -> object:
+    """Changes when this segment does, but not when another in its layer is edited."""
+    known = names(segmentation) if segmentation else {}
+    if segment not in known and list(known.values()).count(segment) != 1:
+        return None
+    drawn, grid = as_drawn(segmentation, segment, volume)
+    box = bounding_box(drawn)
+    return drawn[box].shape, hash(drawn[box].tobytes()), cropped_grid(grid, box).round(4).tolist()
+
+
 def _labelmap(segmentation: Node, segment_id: str) -> Node:
     """A copy of one segment's labelmap. The user's segmentation gains no representation."""
     if not segmentation.GetSegmentation().ContainsRepresentation(_LABELMAP):
@@ -93,7 +103,14 @@ def prepare(segmentation: Node, volume: Node) -> None:
     segmentation.SetReferenceImageGeometryParameterFromVolumeNode(volume)
 
 
-def add(segmentation: Node, name: str, colour: Sequence[float] | None, inside: np.ndarray, volume: Node, corner: Sequence[int] = (0, 0, 0)) -> str:
+def add(
+    segmentation: Node,
+    name: str,
+    colour: Sequence[float] | None,
+    inside: np.ndarray,
+    volume: Node,
+    corner: Sequence[int] = (0, 0, 0),
+) -> str:
     """Add a mask on the grid of `volume` as a segment in a layer of its own, and return its ID.
 
     A cropped mask starts at `corner` (k, j, i).

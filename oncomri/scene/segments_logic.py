@@ -7,7 +7,7 @@ import numpy as np
 
 from oncomri.errors import InputError
 from oncomri.io.tables import write_table
-from oncomri.regions import Masks, distinct_names
+from oncomri.masks import Masks, distinct_names
 from oncomri.scene import frames, nodes, results, segments, settings, tables, volumes
 from oncomri.scene.logic import ModuleLogic
 from oncomri.scene.nodes import Node
@@ -76,20 +76,32 @@ class SegmentsLogic(ModuleLogic):
         """Add named masks on the exam's grid to the segmentation in use, and return it."""
         volume, segmentation = frames.reference(self._exam(None)), self.getSegmentation()
         for name, mask in masks.items():
-            segments.add(segmentation, name, None, checked_mask(mask, volumes.array(volume).shape[:3]), volume)
+            segments.add(
+                segmentation, name, None, checked_mask(mask, volumes.array(volume).shape[:3]), volume
+            )
         return segmentation
 
     def _show(self) -> None:
         raise NotImplementedError
 
     def _names(self) -> tuple[str, ...]:
-        return ("segmentation", "unusedSegments", *self.settingNames, *self.examSettingNames, *self.helperSettingNames)
+        return (
+            "segmentation",
+            "unusedSegments",
+            *self.settingNames,
+            *self.examSettingNames,
+            *self.helperSettingNames,
+        )
 
     def _currentSettings(self) -> Settings:
         return settings.read(self.getParameterNode(), self._names())
 
     def _request(
-        self, exam: Node | str | None, segmentation: Node | str | None, chosen: Sequence[str] | None, given: Settings
+        self,
+        exam: Node | str | None,
+        segmentation: Node | str | None,
+        chosen: Sequence[str] | None,
+        given: Settings,
     ) -> tuple[Node, Settings]:
         node = self._exam(exam)
         given = self._translated(node, given) | {"segmentation": segmentation}
@@ -105,26 +117,36 @@ class SegmentsLogic(ModuleLogic):
         holder = chosen["segmentation"]
         if holder is None:
             return {}
-        helpers = [segments.find_segment(holder, chosen[name]) for name in self.helperSettingNames if chosen[name]]
+        helpers = [
+            segments.find_segment(holder, chosen[name]) for name in self.helperSettingNames if chosen[name]
+        ]
         left_out = {*chosen["unusedSegments"], *helpers}
         return {found: name for found, name in segments.names(holder).items() if found not in left_out}
 
     def _masks(self, exam: Node, chosen: Settings) -> Masks:
-        return distinct_names((name, self._mask(exam, chosen, found)) for found, name in self._segmentIds(chosen).items())
+        return distinct_names(
+            (name, self._mask(exam, chosen, found)) for found, name in self._segmentIds(chosen).items()
+        )
 
     def _mask(self, exam: Node, chosen: Settings, segment: str) -> np.ndarray:
         if chosen["segmentation"] is None:
             raise InputError(f"Pick the segmentation that holds '{segment}'.")
         return segments.mask(chosen["segmentation"], segment, frames.reference(exam))
 
-    def _storeResult(self, exam: Node, chosen: Settings, columns: Columns, summary: str, applied: Settings) -> Node:
+    def _storeResult(
+        self, exam: Node, chosen: Settings, columns: Columns, summary: str, applied: Settings
+    ) -> Node:
         """`chosen` are the module's settings, and `applied` the library's account of them."""
         table = results.part_or_new(exam, self.group, "table", tables.CLASS_NAME, "table")
         tables.store(table, columns)
         plain = {heading: np.asarray(cells).tolist() for heading, cells in columns.items()}
-        nodes.write_record(exam, f"{self.group}.Result", {"columns": plain, "summary": summary, "settings": applied})
+        nodes.write_record(
+            exam, f"{self.group}.Result", {"columns": plain, "summary": summary, "settings": applied}
+        )
         settings.remember(exam, f"{self.group}.Settings", chosen)
-        settings.write(self.getParameterNode(), {"exam": exam} | settings.recall(exam, f"{self.group}.Settings"))
+        settings.write(
+            self.getParameterNode(), {"exam": exam} | settings.recall(exam, f"{self.group}.Settings")
+        )
         return table
 
     def _record(self, exam: Node | None) -> dict[str, Any]:

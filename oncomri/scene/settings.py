@@ -18,7 +18,10 @@ Settings = dict[str, Any]
 
 def read(parameters: Any, names: Iterable[str]) -> Settings:
     values = {name: getattr(parameters, name) for name in names}
-    return {name: list(v) if isinstance(v, Iterable) and not isinstance(v, str) else v for name, v in values.items()}
+    return {
+        name: list(v) if isinstance(v, Iterable) and not isinstance(v, str) else v
+        for name, v in values.items()
+    }
 
 
 def write(parameters: Any, settings: Mapping[str, Any]) -> None:
@@ -52,7 +55,9 @@ def remember(owner: Node, key: str, settings: Mapping[str, Any]) -> None:
 
 def recall(owner: Node | None, key: str) -> Settings:
     record = nodes.read_record(owner, key)
-    return record.get("values", {}) | {name: nodes.owned(owner, f"{key}.{name}") for name in record.get("nodes", ())}
+    return record.get("values", {}) | {
+        name: nodes.owned(owner, f"{key}.{name}") for name in record.get("nodes", ())
+    }
 
 
 def _node(name: str, value: Node | str, kind: type) -> Node:

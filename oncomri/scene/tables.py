@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ from oncomri.scene.nodes import Node
 from oncomri.tables import Columns, Table, cell_text
 
 CLASS_NAME = "vtkMRMLTableNode"
+Given = Node | str | os.PathLike[str] | Columns
+"""A table as a node, a node's name, a file or columns."""
 
 
 def store(node: Node, columns: Mapping[str, Any], editable: bool = False) -> None:
@@ -48,13 +51,30 @@ def read(node: Node) -> Table:
     return Table(cells, f"The table '{node.GetName()}'", rows)
 
 
-def find(table: Node | str | os.PathLike[str] | Columns) -> Table:
-    """A table given as a node, a node's name, a file or columns."""
+def find(table: Given) -> Table:
     if isinstance(table, Mapping):
         return Table.of(table)
-    if isinstance(table, os.PathLike) or (isinstance(table, str) and not slicer.mrmlScene.GetFirstNodeByName(table)):
-        return read_table(table)
+    return read_table(table) if _is_file(table) else read(_node(table))
+
+
+def as_node(table: Given, name: str) -> Node:
+    """The node itself, or an editable copy of the columns under `name`, or of the file under its own."""
+    if not (isinstance(table, Mapping) or _is_file(table)):
+        return _node(table)
+    columns = find(table)
+    node = nodes.add(CLASS_NAME, name if isinstance(table, Mapping) else Path(table).stem)
+    store(node, columns, editable=True)
+    return node
+
+
+def _is_file(table: Given) -> bool:
+    return isinstance(table, os.PathLike) or (
+        isinstance(table, str) and not slicer.mrmlScene.GetFirstNodeByName(table)
+    )
+
+
+def _node(table: Node | str) -> Node:
     node = nodes.find("table", table)
     if not node.IsA(CLASS_NAME):
         raise InputError(f"'{node.GetName()}' is not a table.")
-    return read(node)
+    return node

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike
 import slicer
 import vtk
+from numpy.typing import ArrayLike
 from vtk.util import numpy_support
 
 from oncomri.errors import InputError
+from oncomri.grids import resample_map
 from oncomri.maps import Quantity
 from oncomri.scene.nodes import Node
 
@@ -16,7 +17,9 @@ _EVERY_VALUE = 1e30
 _COLOURS = {
     "gray": "vtkMRMLColorTableNodeGrey",
     "gray_r": "vtkMRMLColorTableNodeInvertedGrey",
-} | {name.lower(): f"vtkMRMLColorTableNodeFile{name}.txt" for name in ("Viridis", "Magma", "Inferno", "Plasma")}
+} | {
+    name.lower(): f"vtkMRMLColorTableNodeFile{name}.txt" for name in ("Viridis", "Magma", "Inferno", "Plasma")
+}
 
 
 def image_array(image: Node) -> np.ndarray:
@@ -156,3 +159,21 @@ def follow(node: Node, leader: Node) -> None:
     """Put `node` under the transform that `leader` is under."""
     if node.GetTransformNodeID() != leader.GetTransformNodeID():
         node.SetAndObserveTransformNodeID(leader.GetTransformNodeID())
+
+
+def on_grid_of(node: Node, reference: Node) -> np.ndarray:
+    """A scalar volume's values on the grid of `reference`, through both nodes' transforms."""
+    return resampled(array(node), ijk_to_ras(node), node, reference)
+
+
+def resampled(values: np.ndarray, grid: np.ndarray, holder: Node, reference: Node) -> np.ndarray:
+    """As `on_grid_of`, for values on a grid under the transform of `holder`."""
+    to_reference = linear_transform(holder, reference)
+    if to_reference is None or values.ndim != 3:
+        raise InputError(f"'{holder.GetName()}' must be scalar, with any deformation of it hardened.")
+    moved = resample_map(values, to_reference @ grid, ijk_to_ras(reference), array(reference).shape[:3])
+    if np.isnan(moved).all():
+        raise InputError(
+            f"'{holder.GetName()}' has no value inside the exam. Check that it is of this study."
+        )
+    return moved

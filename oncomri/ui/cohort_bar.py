@@ -21,8 +21,16 @@ class CohortBar:
         self.ui = ui = forms.load("CohortBar.ui", panel.ui.cohortSlot)
         self._panel = panel
         panel.bind(ui.cohortSelector, "cohort")
-        panel.on(ui.loadButton, "clicked()", lambda: panel.openFile(_("Load a table"), "*.csv *.tsv *.txt", panel.logic.loadCohort))
-        panel.on(ui.saveButton, "clicked()", lambda: panel.saveFile(_("Save the table"), "cohort.csv", panel.logic.saveCohort))
+        panel.on(
+            ui.loadButton,
+            "clicked()",
+            lambda: panel.openFile(_("Load a table"), "*.csv *.tsv *.txt", panel.logic.loadCohort),
+        )
+        panel.on(
+            ui.saveButton,
+            "clicked()",
+            lambda: panel.saveFile(_("Save the table"), "cohort.csv", panel.logic.saveCohort),
+        )
         panel.on(ui.tableButton, "clicked()", panel.logic.showCohort)
         panel.on(ui.analyseButton, "clicked()", lambda: self.run(analysis))
         panel.on(ui.reportButton, "clicked()", lambda: save_report(panel, panel.logic.cohortReportTask))
@@ -36,11 +44,17 @@ class CohortBar:
         """Add rows by a task that is told whether it may replace others. That needs the user's consent."""
 
         def ask(error: InputError) -> None:
-            if isinstance(error, AlreadyListed) and slicer.util.confirmOkCancelDisplay(f"{error} {_('Replace it?')}"):
+            if isinstance(error, AlreadyListed) and slicer.util.confirmOkCancelDisplay(
+                f"{error} {_('Replace it?')}"
+            ):
                 self.add(make_task, True)
 
         def added(table: Node) -> None:
-            self._panel.job.say(_("'{name}' now has {count} rows.").format(name=table.GetName(), count=table.GetNumberOfRows()))
+            self._panel.job.say(
+                _("'{name}' now has {count} rows.").format(
+                    name=table.GetName(), count=table.GetNumberOfRows()
+                )
+            )
 
         self._panel.job.start(_("Adding"), lambda: make_task(replace), added, ask)
 

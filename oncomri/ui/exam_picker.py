@@ -55,20 +55,25 @@ class ExamPicker:
         self._ask(None)
         self._request = {"path": path, **answers}
         load = self._panel.logic.loadTask
-        self._panel.job.start(_("Reading"), lambda: load(**self._request), self._opened, self._ask_what_is_missing)
+        self._panel.job.start(
+            _("Reading"), lambda: load(**self._request), self._opened, self._ask_what_is_missing
+        )
 
-    def refresh(self, parameters: Any) -> None:
+    def refresh(self, parameters: Any) -> bool:
+        """Returns whether the exam is another than before."""
         exam = parameters.exam
         self.ui.examSelector.setCurrentNode(exam)
         self._panel.watch("exam", exam)
         known = exams.acquisition(exam) if exam else {}
         self._show_values(known, parameters)
         forms.enable(self.ui.editButton, "" if exam else _("Open or pick an exam first."))
-        if exam is not self._exam:
+        switched = exam is not self._exam
+        if switched:
             self._exam = exam
             self._ask(None)
             if exam and next(iter(self._columns())).lower() not in known:
                 self._edit()
+        return switched
 
     def _columns(self) -> dict[str, str]:
         """The table's headings, by the argument of `loadTask` that each gives. Only the first is needed."""
@@ -139,7 +144,9 @@ class ExamPicker:
 
     def _ask_volumes(self) -> None:
         self.ui.volumeList.clear()
-        forms.list_ticks(self.ui.volumeList, [(v.GetName(), v.GetID(), False) for v in exams.single_volumes()])
+        forms.list_ticks(
+            self.ui.volumeList, [(v.GetName(), v.GetID(), False) for v in exams.single_volumes()]
+        )
         self.ui.volumeList.setFixedHeight(150)
         self._ask(self.ui.joinPage)
 
@@ -167,8 +174,12 @@ class DiffusionPicker(ExamPicker):
         distinct, counts = np.unique(known.get("bvalues", []), return_counts=True)
         unused = list(parameters.unusedBValues)
         shells = zip(distinct.tolist(), counts, strict=True)
-        forms.list_ticks(self.ui.bValueList, [(f"{b:g}" + f" ×{n}" * int(n > 1), b, b not in unused) for b, n in shells])
-        self.ui.bValueList.toolTip = "\n".join([_("Untick a b-value (s/mm²) to leave it out."), *known.get("notes", ())])
+        forms.list_ticks(
+            self.ui.bValueList, [(f"{b:g}" + f" ×{n}" * int(n > 1), b, b not in unused) for b, n in shells]
+        )
+        self.ui.bValueList.toolTip = "\n".join(
+            [_("Untick a b-value (s/mm²) to leave it out."), *known.get("notes", ())]
+        )
 
     def _set_values(self, exam: Node, **values: Any) -> None:
         self._panel.logic.setBValues(exam, **values)

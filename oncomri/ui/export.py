@@ -44,6 +44,8 @@ class ExportBar:
 
     def _export_dicom(self) -> None:
         node_id, job = self._map_ids[self.ui.mapCombo.currentIndex], self._panel.job
-        if folder := qt.QFileDialog.getExistingDirectory(self.ui.dicomButton, _("Folder for the DICOM series")):
+        if folder := qt.QFileDialog.getExistingDirectory(
+            self.ui.dicomButton, _("Folder for the DICOM series")
+        ):
             task = functools.partial(results.export_dicom_task, node_id, folder)
             job.start(_("Exporting"), task, lambda files: job.wrote(files[0].parent))

@@ -56,6 +56,10 @@ class MapsPanel(Panel):
     def segmentNames(self, parameters: Any) -> list[str]:
         return list(segments.names(parameters.segmentation).values()) if parameters.segmentation else []
 
+    def offerSegments(self, combo: forms.Widget, parameters: Any, chosen: str) -> None:
+        """A chosen segment that is gone stays listed, so that the user can see it and choose another."""
+        forms.offer(combo, list(dict.fromkeys(["", *self.segmentNames(parameters), chosen])))
+
     def fit(self) -> None:
         self.job.start(_("Fitting"), lambda: self.logic.updateTask(anew=True))
 
@@ -66,7 +70,11 @@ class MapsPanel(Panel):
 
     def plot(self) -> None:
         if self.ui.curveCombo.currentIndex > 0:
-            self.job.start(_("Preparing"), self.logic.prepareTask, lambda _: self.logic.plotSegment(self.ui.curveCombo.currentText))
+            self.job.start(
+                _("Preparing"),
+                self.logic.prepareTask,
+                lambda _: self.logic.plotSegment(self.ui.curveCombo.currentText),
+            )
 
     def _on_mouse(self, *_: object) -> None:
         if not self._mouseTimer.active:
@@ -74,7 +82,12 @@ class MapsPanel(Panel):
 
     def _follow_mouse(self) -> None:
         position = views.mouse_position()
-        if position is None or self.ui.curveCombo.currentIndex > 0 or self.job.busy or not self.logic.hasResult():
+        if (
+            position is None
+            or self.ui.curveCombo.currentIndex > 0
+            or self.job.busy
+            or not self.logic.hasResult()
+        ):
             return
         if self.logic.isPrepared():
             with contextlib.suppress(InputError):

@@ -70,7 +70,13 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
 
         control.connect(signal, handle)
 
-    def bind(self, control: forms.Widget, parameter: str, then: Callable[[], object] | None = None, scale: float = 1) -> None:
+    def bind(
+        self,
+        control: forms.Widget,
+        parameter: str,
+        then: Callable[[], object] | None = None,
+        scale: float = 1,
+    ) -> None:
         """Keep a control and a parameter equal, and schedule `then` when the user changes it."""
         default = settings.completed(self.logic.parameterClass, [parameter], {})[parameter]
         bound = bindings.binding(control, default, scale)
@@ -92,12 +98,14 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         then: Callable[[], object] | None = None,
     ) -> None:
         """Schedule `then` on these events of a node or of several, in place of those that had this role."""
-        wanted = watched if isinstance(watched, list) else [watched] * (watched is not None)
+        wanted: list[Node] = watched if isinstance(watched, list) else [watched] * (watched is not None)
         old, tags = self._watched.get(role, ([], []))
         if wanted != old:
             for node, tag in tags:
                 node.RemoveObserver(tag)
-            tags = [(n, n.AddObserver(event, lambda *_: self.schedule(then))) for n in wanted for event in events]
+            tags = [
+                (n, n.AddObserver(event, lambda *_: self.schedule(then))) for n in wanted for event in events
+            ]
             self._watched[role] = (wanted, tags)
 
     def openFile(self, title: str, pattern: str, read: Callable[[str], object]) -> None:

@@ -27,7 +27,9 @@ def open_segment_editor(segmentation: Node, source: Node) -> None:
 class SegmentPicker:
     """Schedules `on_change` when the choice or a segment changes. `on_draw` replaces the Segment Editor."""
 
-    def __init__(self, panel: Panel, on_change: Callable[[], object], on_draw: Callable[[], object] | None = None) -> None:
+    def __init__(
+        self, panel: Panel, on_change: Callable[[], object], on_draw: Callable[[], object] | None = None
+    ) -> None:
         self.ui = forms.load("SegmentPicker.ui", panel.ui.segmentsSlot)
         self._panel, self._on_change = panel, on_change
         panel.bind(self.ui.segmentationSelector, "segmentation", self._switched)
@@ -38,7 +40,9 @@ class SegmentPicker:
         segmentation, unused = parameters.segmentation, list(parameters.unusedSegments)
         self._panel.watch("segments", segmentation, segments.CONTENT_EVENTS, self._on_change)
         names = segments.names(segmentation) if segmentation else {}
-        forms.list_ticks(self.ui.segmentList, [(name, found, found not in unused) for found, name in names.items()])
+        forms.list_ticks(
+            self.ui.segmentList, [(name, found, found not in unused) for found, name in names.items()]
+        )
         self.ui.segmentList.visible = len(names) > 1 or bool(names.keys() & unused)
         forms.enable(self.ui.drawButton, "" if parameters.exam else _("Open or pick an exam first."))
 

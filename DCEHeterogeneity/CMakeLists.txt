@@ -1,0 +1,1 @@
+oncomri_module()
