@@ -69,6 +69,8 @@ def exam(times=PAPER_TIMES, arrival=30.0, noise=4.0, shape=(2, 16, 16), artery=1
         return np.hypot(random.normal(clean, sigma), random.normal(0, sigma, clean.shape)).astype(np.float32)
 
     angles = np.array([2.0, 10, 20])
-    vfa = FlipAngleSeries(measured(np.array([signal_of(0, t1, a * b1) for a in angles]), noise / 8), angles, 4)
+    vfa = FlipAngleSeries(
+        measured(np.array([signal_of(0, t1, a * b1) for a in angles]), noise / 8), angles, 4
+    )
     signal = measured(signal_of(agent.reshape(-1, *shape), t1, 20 * b1), noise)
     return DCESeries(signal, times, 20, 4, np.diag([2, 2, 5, 1]), vfa), truth.reshape(4, *shape)

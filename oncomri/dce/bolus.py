@@ -15,6 +15,8 @@ _SAMPLE_VALUES = 4_000_000
 _FRAMES_FOR_NOISE = 12
 # s after arrival, within which an artery peaks.
 _FIRST_PASS = 25.0
+# In SD of the noise. Voxels picked for a smaller rise have a dark first frame, and so seem early.
+_STRONG = 15.0
 
 
 def sample(signal: np.ndarray, body: np.ndarray) -> np.ndarray:
@@ -35,19 +37,36 @@ def unsteady(curves: np.ndarray) -> bool:
 
 def earliest_curve(curves: np.ndarray) -> np.ndarray:
     """The signal, over its first value, of the voxels that enhance strongly and soonest."""
-    for pool in (curves, curves.mean(axis=1, keepdims=True)):
-        noise = own_noise(pool) if len(pool) >= _FRAMES_FOR_NOISE else shared_noise(pool)
-        rise = pool[-max(len(pool) // 3, 1) :].mean(axis=0) - pool[0]
-        clear = np.flatnonzero((rise > 5 * noise) & (rise > 0.02 * pool[0]) & (pool[0] > 0))
-        if len(clear) > pool.shape[1] // 2000:
-            break
-    else:
-        raise InputError("No part of the exam enhances clearly. Give the bolus arrival time, in s.")
-    strong = clear[rise[clear] >= np.quantile(rise[clear], 0.75)]
-    shapes = (pool[:, strong] - pool[0, strong]) / rise[strong]
-    lateness = (shapes < 0.5).sum(axis=0)
-    first = lateness <= np.quantile(lateness, 0.05)
-    return 1 + np.median(shapes[:, first], axis=1) * np.median((rise / pool[0].clip(1e-30))[strong[first]])
+    rise, noise = _rise(curves), _noise(curves)
+    clear = np.flatnonzero(_enhances(curves, noise))
+    if len(clear) > curves.shape[1] // 2000:
+        strong = clear[rise[clear] >= np.quantile(rise[clear], 0.75)]
+        if np.median(rise[strong] / noise[strong]) > _STRONG:
+            shapes = (curves[:, strong] - curves[0, strong]) / rise[strong]
+            lateness = (shapes < 0.5).sum(axis=0)
+            first = lateness <= np.quantile(lateness, 0.05)
+            return 1 + np.median(shapes[:, first], axis=1) * np.median((rise / curves[0])[strong[first]])
+    # Weak curves are averaged, and chosen by a measure that favours no frame.
+    for chosen in (curves.std(axis=0) > 1.5 * noise, np.ones(len(noise), bool)):
+        if chosen.any():
+            mean = curves.compress(chosen, axis=1).mean(axis=1, keepdims=True)
+            if _enhances(mean, np.maximum(_noise(mean), np.median(noise) / np.sqrt(chosen.sum())))[0]:
+                return mean[:, 0] / mean[0]
+    raise InputError("No part of the exam enhances clearly. Give the bolus arrival time, in s.")
+
+
+def _rise(curves: np.ndarray) -> np.ndarray:
+    return curves[-max(len(curves) // 3, 1) :].mean(axis=0) - curves[0]
+
+
+def _noise(curves: np.ndarray) -> np.ndarray:
+    if len(curves) >= _FRAMES_FOR_NOISE:
+        return own_noise(curves)
+    return np.full(curves.shape[1], shared_noise(curves))
+
+
+def _enhances(curves: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    return _rise(curves) > np.maximum(5 * noise, 0.02 * curves[0])
 
 
 def onset(times: np.ndarray, rise: np.ndarray) -> tuple[int, float]:

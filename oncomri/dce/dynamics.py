@@ -16,6 +16,8 @@ from oncomri.series import DCESeries, checked_tr
 BLOOD_T1 = 1440.0
 # s. So soon after it starts, the bolus has reached 2% of its peak.
 _GRACE = 1.0
+# s. An arrival that is read from tissue can be this late, and the baseline keeps clear of that.
+_TISSUE_LAG = 3.0
 
 
 class Dynamics:
@@ -41,7 +43,8 @@ class Dynamics:
         )
         self.interval = bolus.frame_interval(times, self.arrival)
         self.slow = round(self.interval, 1) > bolus.LONGEST_INTERVAL
-        count = int(np.searchsorted(times, self.arrival + _GRACE, "right"))
+        doubt = _TISSUE_LAG if arrival is None and not self.slow else 0
+        count = int(np.searchsorted(times, self.arrival + _GRACE - doubt, "right"))
         self.baseline = slice(first, max(count, first + 1))
         # Slow frames are too few for each voxel to show its own noise.
         self.noise = shared_noise(curves) if self.slow else None

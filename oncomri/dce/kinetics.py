@@ -62,7 +62,9 @@ class Solver:
         projected = product(lattice.basis, padded)
         delay, kep = (node[:count] for node in search.start(lattice, projected, self._extended))
         curves = projected.T[:count].copy()
-        ve, vp, kep, delay, explained = search.refine(lattice, curves, delay, kep, self._extended)
+        # What lies outside the basis is noise.
+        noise = (total - np.vecdot(curves, curves)) / max(frames - len(projected), 1)
+        ve, vp, kep, delay, explained = search.refine(lattice, curves, delay, kep, noise, self._extended)
 
         rate = lattice.kep[0] * np.exp(KEP_STEP * kep)
         residual = np.maximum(total - explained, 0)

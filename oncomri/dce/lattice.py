@@ -4,9 +4,12 @@ At a node the model is ve·(L + step·U) + vp·P. P is the delayed plasma curve 
 derivative of L by ln kep, and D that of P by the delay. All four are held in a small orthonormal basis.
 """
 
-import numpy as np
+from itertools import combinations_with_replacement
 
-from oncomri.blocks import product
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from oncomri.blocks import product, spans
 from oncomri.dce.model import LEAD_IN, Leakage, Plasma
 from oncomri.errors import InputError
 
@@ -21,6 +24,9 @@ KEP_STEP = float(np.log(KEP_RANGE[1] / KEP_RANGE[0])) / (KEP_NODES - 1)
 COARSE_DELAYS, COARSE_KEPS = np.s_[::20], np.s_[12::9]
 # Of a curve's length, the most that the basis may miss.
 _BASIS_ERROR = 2e-4
+# The leakage is so smooth in ln kep that this many Chebyshev points give it to 2 parts in 100,000.
+_EXACT_RATES = 32
+_DELAYS_AT_ONCE = 8
 
 
 class Lattice:
@@ -34,26 +40,31 @@ class Lattice:
         first, last = DELAY_RANGE if fit_delay else (0.0, 0.0)
         self.delays = np.arange(first, last + DELAY_STEP / 2, DELAY_STEP)
         self.kep = KEP_RANGE[0] / 60 * np.exp(KEP_STEP * np.arange(KEP_NODES))
-        leakage = Leakage(plasma, self.kep, times[0] - LEAD_IN, times[-1] - first)
-        vascular = plasma(times - self.delays[:, None])
+        exact, weights = _interpolation(self.kep)
+        leakage = Leakage(plasma, exact, times[0] - LEAD_IN, times[-1] - first)
+        shifted = times - self.delays[:, None]
+        vascular = plasma(shifted)
         if not np.isfinite(vascular).all() or not vascular.any(axis=1).all():
             raise InputError(
                 "The input function must be finite, and rise at least 20 s before the last frame."
             )
-        typical = [leakage.at(times - delay)[:, ::8].T for delay in self.delays[::20]]
-        basis = _spanning(np.concatenate([vascular[::2], *typical]))
-        curves = np.stack([product(basis, leakage.at(times - delay)).T for delay in self.delays])
+        typical = leakage.at(shifted[::20])[..., ::2].swapaxes(1, 2).reshape(-1, len(times))
+        basis = _spanning(np.concatenate([vascular[::2], typical]))
         vascular = product(vascular, basis.T)
         shift = np.gradient(vascular, DELAY_STEP, axis=0) if fit_delay else np.zeros_like(vascular)
-        change = np.gradient(curves, KEP_STEP, axis=1, edge_order=2)
 
-        columns = curves, change, vascular[:, None], shift[:, None]
-        gram = np.empty((len(self.delays), KEP_NODES, 10))
-        for entry, (m, n) in enumerate(zip(*np.triu_indices(4), strict=True)):
-            gram[..., entry] = np.einsum("...r,...r", columns[m], columns[n])
-        self.gram = gram.reshape(-1, 10)
-        self.basis = basis.astype(np.float32)
-        self.leakage = np.stack(columns[:2], axis=2, dtype=np.float32).reshape(-1, 2, len(basis))
+        rank, weights = len(basis), weights.reshape(-1, len(exact))
+        table = np.empty((len(shifted), KEP_NODES, 2, rank), np.float32)
+        gram = np.empty((len(shifted), KEP_NODES, 10))
+        for run in spans(len(shifted), _DELAYS_AT_ONCE):
+            curves = product(basis, leakage.at(shifted[run].T).reshape(len(times), -1))
+            curves = weights @ curves.T.reshape(-1, len(exact), rank)
+            table[run] = curves = curves.reshape(-1, KEP_NODES, 2, rank)
+            columns = curves[:, :, 0], curves[:, :, 1], vascular[run, None], shift[run, None]
+            for entry, pair in enumerate(combinations_with_replacement(columns, 2)):
+                gram[run, :, entry] = np.vecdot(*pair)
+        self.basis, self.gram = basis.astype(np.float32), gram.reshape(-1, 10)
+        self.leakage = table.reshape(-1, 2, rank)
         self.vascular = np.stack([vascular, shift], axis=1, dtype=np.float32)
 
     def products(self, curves: np.ndarray, delay: np.ndarray, kep: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -63,6 +74,15 @@ class Lattice:
         np.einsum("vcr,vr->vc", self.leakage.take(node, axis=0), curves, out=dots[:2].T)
         np.einsum("vcr,vr->vc", self.vascular.take(delay, axis=0), curves, out=dots[2:].T)
         return dots.astype(float), self.gram.take(node, axis=0).T.copy()
+
+
+def _interpolation(kep: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A few rates, and the weights (kep, 2, rates) that make L and U of the leakage at those rates."""
+    half = np.log(kep[-1] / kep[0]) / 2
+    known, wanted = chebyshev.chebpts1(_EXACT_RATES), np.linspace(-1, 1, len(kep))
+    series = np.linalg.inv(chebyshev.chebvander(known, _EXACT_RATES - 1))
+    weights = [chebyshev.chebval(wanted, terms).T for terms in (series, chebyshev.chebder(series) / half)]
+    return kep[0] * np.exp(half * (known + 1)), np.stack(weights, axis=1)
 
 
 def _spanning(curves: np.ndarray) -> np.ndarray:

@@ -81,10 +81,10 @@ class Leakage:
             self._curves[lag:] += np.exp(-np.minimum(kep * self._step * lag, 50)) * self._curves[:-lag]
 
     def at(self, times: np.ndarray) -> np.ndarray:
-        """(times, kep)"""
+        """(..., kep) for `times` (...)."""
         fraction, row = np.modf(np.maximum(times - self._start, 0) / self._step)
-        before, after = self._curves[row.astype(int)], self._curves[row.astype(int) + 1]
-        return before + fraction[:, None] * (after - before)
+        before, after = (self._curves.take(row.astype(int) + side, axis=0) for side in (0, 1))
+        return before + fraction[..., None] * (after - before)
 
 
 def tofts(

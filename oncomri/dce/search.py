@@ -13,10 +13,12 @@ from oncomri.dce.lattice import COARSE_DELAYS, COARSE_KEPS, DELAY_STEP, KEP_NODE
 # Voxels are padded to a multiple of this, so that BLAS rounds each the same wherever it lies in a block.
 TILE = 512
 # In nodes. A step in kep no longer than this is taken on the tangent, with no move to another node.
-_SHORT_STEP = 0.75
+_SHORT_STEP = 1.5
 # The longest step in kep shrinks, so that a voxel of pure noise settles too.
 _FIRST_STEP, _SHRINKAGE = 12.0, 0.75
-_FIRST_STRIDE = 8
+_FIRST_STRIDE = 4
+# The widest bracket of delays that a result is interpolated in.
+_WIDEST = 4
 
 
 def amplitudes(
@@ -33,18 +35,38 @@ def amplitudes(
 
 
 def start(lattice: Lattice, curves: np.ndarray, most_vp: float) -> tuple[np.ndarray, np.ndarray]:
-    """The best coarse node of each of `curves` (rank, voxels), as indices of delay and kep."""
+    """The best coarse node of each of `curves` (rank, voxels), as indices of delay and kep.
+
+    This is `amplitudes` without vp's upper bound, on L and P of unit length, which halves its arithmetic.
+    """
     nodes = np.arange(len(lattice.gram)).reshape(-1, KEP_NODES)[COARSE_DELAYS, COARSE_KEPS]
-    atoms = np.concatenate([lattice.leakage[nodes.ravel(), 0], lattice.vascular[COARSE_DELAYS, 0]])
-    ll, lp, pp = (lattice.gram[nodes, entry, None].astype(np.float32) for entry in (0, 2, 7))
-    labels = np.arange(nodes.size, dtype=np.int32)[:, None]
+    ll, lp, pp = (lattice.gram[nodes, entry, None] for entry in (0, 2, 7))
+    leakage = lattice.leakage[nodes, 0] / np.sqrt(ll)
+    vascular = lattice.vascular[COARSE_DELAYS, :1] / np.sqrt(pp[:, :1]) * bool(most_vp)
+    cosine = lp / np.sqrt(ll * pp) * bool(most_vp)
+    atoms = np.concatenate([*leakage, vascular[:, 0]], dtype=np.float32)
+    # Whole arrays, since numpy is slower to broadcast.
+    cosine, stretch, highest = (
+        values.astype(np.float32).repeat(TILE, axis=2)
+        for values in (cosine, 1 / np.maximum(1 - cosine**2, 1e-6), np.sqrt(ll))
+    )
+    labels = np.arange(nodes.size, dtype=np.int32)[:, None].repeat(TILE, axis=1)
+    zero, ve, vp = np.zeros((3, *cosine.shape), np.float32)
     best = np.empty(curves.shape[1], np.int32)
     for span in spans(len(best), TILE):
         dots = product(atoms, curves[:, span])
-        yl, yp = dots[: nodes.size].reshape(*nodes.shape, -1), dots[nodes.size :, None]
-        ve, vp = amplitudes(yl, yp, ll, lp, pp, most_vp)
-        # Half of the explained sum of squares.
-        gain = ve * (yl - ve * (ll / 2) - vp * lp) + vp * (yp - vp * (pp / 2))
+        gain, yp = dots[: nodes.size].reshape(cosine.shape), dots[nodes.size :, None]
+        np.subtract(gain, np.multiply(yp, cosine, out=ve), out=ve)
+        ve *= stretch
+        # Of the fits with and without P, the one with less ve has a vp of 0 or more.
+        np.minimum(ve, gain, out=ve)
+        np.minimum(np.maximum(ve, zero, out=ve), highest, out=ve)
+        np.subtract(yp, np.multiply(ve, cosine, out=vp), out=vp)
+        # The explained sum of squares: ve·(2·yl − ve) + vp².
+        gain += gain
+        gain -= ve
+        gain *= ve
+        gain += np.square(np.maximum(vp, zero, out=vp), out=vp)
         # Positive floats sort as integers, so with its node in the low byte, max() does a slow argmax's job.
         bits = gain.reshape(nodes.size, -1).view(np.int32)
         bits &= ~0xFF
@@ -54,11 +76,17 @@ def start(lattice: Lattice, curves: np.ndarray, most_vp: float) -> tuple[np.ndar
 
 
 def refine(
-    lattice: Lattice, curves: np.ndarray, delay: np.ndarray, kep: np.ndarray, most_vp: float
+    lattice: Lattice,
+    curves: np.ndarray,
+    delay: np.ndarray,
+    kep: np.ndarray,
+    noise: np.ndarray,
+    most_vp: float,
 ) -> tuple[np.ndarray, ...]:
     """ve, vp, the positions of kep and delay in nodes, and the explained sum of squares.
 
-    `curves` is (voxels, rank); `delay` and `kep` are the nodes to start from, and are overwritten.
+    `curves` is (voxels, rank); `delay` and `kep` are the nodes to start from. `noise` is the variance of a
+    sample, which says how closely the best delay is worth bracketing.
     """
     count, last = len(curves), len(lattice.delays) - 1
     # The nearest nodes known to lie before and after each voxel's best delay, and what was found there.
@@ -68,28 +96,29 @@ def refine(
     while len(voxels):
         found = _at_node(lattice, curves, delay, kep, max(longest, _SHORT_STEP), most_vp)
         position, slope = found[2], found[4]
-        settled = np.flatnonzero(~(np.abs(position - kep) > _SHORT_STEP + 1e-9))
+        moving = np.abs(position - kep) > _SHORT_STEP + 1e-9
+        settled = np.flatnonzero(~moving)
         slots = voxels[settled] + count * ~(slope[settled] < 0)
         for store, values in zip(ends.reshape(6, -1), (*found, delay), strict=True):
             store[slots] = values[settled]
         (falling, rising), (before, after) = ends[4:].take(voxels, axis=2)
+        width = after - before
         # The secant's root, kept off the ends where a curved slope would make it creep.
         margin = 0.1 if rounds < 6 else 0.35
-        target = before + (after - before) * np.clip(falling / (falling - rising), margin, 1 - margin)
+        target = before + width * np.clip(falling / (falling - rising), margin, 1 - margin)
         target = np.where(np.isnan(target), delay - np.copysign(stride, slope), target)
-        delay[settled] = np.rint(target).clip(before + 1, after - 1)[settled]
-        going = np.flatnonzero((after - before > 1) & (np.abs(slope) > 0) | _unsettled(settled, len(voxels)))
+        target = np.rint(target).clip(before + 1, after - 1).astype(np.intp)
+        # The first step in kep is seldom the last, so the delay does not wait for it.
+        delay = np.where(moving, delay, target) if rounds else target
+        # The bracket is within the delay's standard error, and vp does not meet its bound inside it.
+        held = ends[1].take(voxels, axis=1) == 0
+        close = ((rising - falling) * width * DELAY_STEP < noise) & (width <= _WIDEST) & (held[0] == held[1])
+        going = np.flatnonzero((width > 1) & ~close & (np.abs(slope) > 0) | moving)
         kep = np.rint(position[going]).astype(np.intp)
-        voxels, delay, curves = voxels[going], delay[going], curves.take(going, axis=0)
+        voxels, delay, noise, curves = (array.take(going, axis=0) for array in (voxels, delay, noise, curves))
         longest, rounds = longest * _SHRINKAGE, rounds + 1
         stride = _FIRST_STRIDE * max(rounds - 1, 1)
     return _between(lattice, ends)
-
-
-def _unsettled(settled: np.ndarray, count: int) -> np.ndarray:
-    flags = np.ones(count, bool)
-    flags[settled] = False
-    return flags
 
 
 def _at_node(
@@ -117,12 +146,14 @@ def _between(lattice: Lattice, ends: np.ndarray) -> tuple[np.ndarray, ...]:
     for side in (0, 1):
         lacking = np.flatnonzero(np.isnan(ends[4, side]) | (ends[4, 1] == 0) & (side == 0))
         ends[:, side, lacking] = ends[:, 1 - side, lacking]
-    ve, vp, position, _, slope, _ = ends
+    ve, vp, position, _, slope, delay = ends
     weight = np.fmin(np.fmax(slope[0] / (slope[0] - slope[1]), 0), 1)
     # The slope is always 0 where vp leaves 0, and from there vp grows at the rate Ktrans.
     growth = ve[1] * lattice.kep[0] * np.exp(KEP_STEP * position[1]) * DELAY_STEP
     corner = np.flatnonzero((vp[0] == 0) & (vp[1] > 0) & (vp[1] < growth))
     weight[corner] = 1 - vp[1, corner] / growth[corner]
     vp[1, corner] = 0
+    # The explained sum of squares is a parabola, which rises this far above its chord.
+    bulge = weight * (1 - weight) * (slope[1] - slope[0]) * (delay[1] - delay[0]) * DELAY_STEP
     ve, vp, position, explained, _, delay = ends[:, 0] + weight * (ends[:, 1] - ends[:, 0])
-    return ve, vp, position, delay, explained
+    return ve, vp, position, delay, explained + bulge
