@@ -39,7 +39,10 @@ class _Log(logging.Handler):
     def logEntryDescription(self, row):
         return self._entries[row]
 
-    def logEntryData(self, _row, _column):
+    def index(self, row, column):
+        return row, column
+
+    def data(self, _index):
         return "Error"
 
 

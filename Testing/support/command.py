@@ -1,10 +1,13 @@
 """Runs the `oncomri` command and reads what it wrote."""
 
+import csv
 import json
 
+import numpy as np
 import SimpleITK as sitk
 from click.testing import CliRunner
 
+from oncomri import io
 from oncomri.cli import main
 
 
@@ -21,3 +24,17 @@ def read_map(path):
 
 def read_record(folder):
     return json.loads((folder / "settings.json").read_text("utf-8"))
+
+
+def read_rows(path):
+    with path.open(encoding="utf-8-sig", newline="") as stream:
+        return list(csv.DictReader(stream))
+
+
+def write_labels(path, masks, grid):
+    """A label map that numbers the masks from 1."""
+    labels = np.zeros(masks[0].shape, np.uint8)
+    for label, mask in enumerate(masks, 1):
+        labels[mask] = label
+    io.write_map(path, labels, grid)
+    return path

@@ -18,7 +18,9 @@ NOT_OURS = re.compile(r"propagateSizeHints|fonts?\b", re.IGNORECASE)
 def problems_logged(first):
     log = slicer.app.errorLogModel()
     rows = [
-        row for row in range(first, log.logEntryCount()) if log.logEntryData(row, 2) not in ("Debug", "Info")
+        row
+        for row in range(first, log.logEntryCount())
+        if log.data(log.index(row, 2)) not in ("Debug", "Info")
     ]
     return [text for text in map(log.logEntryDescription, rows) if not NOT_OURS.search(text)]
 
@@ -117,3 +119,17 @@ def table_columns(node):
     table = node.GetTable()
     columns = map(table.GetColumn, range(table.GetNumberOfColumns()))
     return {c.GetName(): [c.GetValue(row) for row in range(table.GetNumberOfRows())] for c in columns}
+
+
+def choose(panel, combo, text):
+    """Pick an item as a click does."""
+    combo.currentText = text
+    assert combo.enabled and combo.currentText == text
+    combo.activated(combo.currentIndex)
+    settle(panel)
+
+
+def untick(panel, listing, text):
+    (item,) = (listing.item(row) for row in range(listing.count) if listing.item(row).text() == text)
+    item.setCheckState(qt.Qt.Unchecked)
+    settle(panel)

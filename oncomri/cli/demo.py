@@ -46,7 +46,7 @@ def demo(out: Path) -> None:
         click.echo(title)
         show(out)
     links = {text: f"{folder}/report.html" for folder, text in _REPORTS.items()}
-    about = "Every exam and cohort here is synthetic. Each folder holds its input, so the commands can be tried on it."
+    about = "Every exam and cohort here is synthetic. Each folder holds its input, to try the commands on."
     with results_folder(
         out, "demo", {}, lambda: Report("OncoMRI demo", [Section("Reports", [about], links=links)])
     ):

@@ -122,7 +122,7 @@ def outcome(fits: Mapping[str, Regions], steps: Mapping[str, Any], more: Sequenc
 def compare_methods(table: Path, out: Path, with_report: bool, **options: Any) -> None:
     """Compare IVIM methods by their correlations, repeatability and tumour contrast.
 
-    TABLE (.csv or .xlsx) has a row per subject, visit, scan, segment and method, as `oncomri batch` writes it.
+    TABLE (.csv or .xlsx) has a row per subject, visit, scan, segment and method, as a batch writes it.
     """
     findings = ivim.compare(io.read_table(table), **options)
     write_findings(out, "ivim-compare", "IVIM methods compared", findings, options, with_report)

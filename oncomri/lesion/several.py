@@ -60,7 +60,8 @@ def label_maps(lesions: Lesions, maps: Maps) -> dict[Quantity, np.ndarray]:
 
 def remarks(lesion: Lesion, classifier: Classifier | None) -> list[str]:
     """What a reader should know of a lesion's numbers."""
-    return [*lesion.notes, *filter(None, [classifier and classifier.mismatch(lesion)])]
+    problem = classifier.mismatch(lesion) if classifier else ""
+    return [*lesion.notes, problem] if problem else list(lesion.notes)
 
 
 def by_name(first: Mapping[str, Lesion], second: Mapping[str, Lesion]) -> list[tuple[str, Lesion, Lesion]]:

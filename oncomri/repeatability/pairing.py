@@ -56,8 +56,10 @@ def differences(first: Mapping[str, Any], second: Mapping[str, Any]) -> list[str
         | {name: settings.get("found", {}).get(name) for name in _PROTOCOL}
         for settings in (first, second)
     )
+    changed = {
+        name: (one.get(name), other.get(name)) for name in one | other if one.get(name) != other.get(name)
+    }
     return [
-        f"{name.replace('_', ' ')}: {cell_text(one.get(name)) or 'none'}, then {cell_text(other.get(name)) or 'none'}"
-        for name in one | other
-        if one.get(name) != other.get(name)
+        f"{name.replace('_', ' ')}: " + ", then ".join(cell_text(value) or "none" for value in values)
+        for name, values in changed.items()
     ]

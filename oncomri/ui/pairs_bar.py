@@ -46,7 +46,8 @@ class PairsBar:
         ui.firstSelector.setCurrentNode(parameters.firstVisit)
         ui.secondSelector.setCurrentNode(parameters.secondVisit)
         try:
-            self._show_pairs(*logic.getVisitSegments(), logic.getPairs())
+            first, second = logic.getVisitSegments()
+            self._show_pairs(first, second, logic.getPairs())
             no_pairs = ""
         except InputError as error:
             no_pairs = str(error)

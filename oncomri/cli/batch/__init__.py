@@ -24,7 +24,9 @@ from oncomri.io.staging import remove_leftovers
 @shared.out_option
 @click.option("--analysis", type=shared.choice(jobs.ANALYSES), help="For rows that name none.")
 @click.option("--keep", multiple=True, metavar="COLUMN", help="Copy this column into the table of segments.")
-@click.option("--workers", "count", type=click.IntRange(1), help="Exams at a time.  [default: the cores]")
+@click.option(
+    "--workers", "count", type=click.IntRange(1), help="Exams at a time.  [default: the cores, up to 8]"
+)
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 @shared.format_option
 @click.option("--exam-reports", is_flag=True, help="Write a report for each exam too.")
