@@ -10,6 +10,8 @@ from oncomri.series import DCESeries, DWISeries
 _SMALL_SLICE = 1024
 # In air a voxel's mean is 1.7 times its step from frame to frame, and 6 times with a 12-channel sum.
 _CLEAR_OF_NOISE = 8.0
+# Not even many averages of many channels make air as steady as this. Fat and test objects can be.
+_NEVER_AIR = 30.0
 
 
 def find_body(exam: DWISeries | DCESeries, threads: int | None = None) -> np.ndarray:
@@ -37,8 +39,9 @@ def find_body(exam: DWISeries | DCESeries, threads: int | None = None) -> np.nda
             has_signal = level > 0
             level[~has_signal] = np.nan
             grid = (1, 1, -1) if small else level.shape
-            air = find_air(change.reshape(grid), level.reshape(grid), 0)
-        body[slab] = has_signal & ~air.reshape(level.shape)
+            air = find_air(change.reshape(grid), level.reshape(grid), 0).reshape(level.shape)
+            air &= level.sum(where=air) < _NEVER_AIR * _mean_step(images[:2]).sum(where=air)
+        body[slab] = has_signal & ~air
 
     for_each(find, [slice(None)] if small else slabs(exam.shape), threads)
     return body if exam.measured is None else body & exam.measured

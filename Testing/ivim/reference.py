@@ -130,3 +130,10 @@ def sample_posterior(b, y, bounds, start, prior=None, steps=2500, walkers=32, se
             if step > steps // 4 and step % 3 == 0:
                 draws.append(values if prior is None else x)
     return np.concatenate(draws, axis=1)
+
+
+def organ_with_lesion(voxels, snr):
+    """A well-perfused organ, and the mask of its 100 voxels with D = 0.7e-3 mm²/s and f = 0.04."""
+    truth = np.random.default_rng(0).normal((1.5e-3, 0.28, 0.07), (1e-4, 0.03, 0.01), (voxels, 3))
+    truth[:100] = 0.7e-3, 0.04, 0.02
+    return acquire(truth.T, snr), (np.arange(voxels) < 100)[None, None]

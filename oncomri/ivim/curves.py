@@ -36,6 +36,14 @@ class Limits(NamedTuple):
             (bounds.d[0] / UNIT, top / UNIT), bounds.f, (math.log(slowest / UNIT), math.log(fastest / UNIT))
         )
 
+    def reached(self, d: np.ndarray, f: np.ndarray, q: np.ndarray, margin: float) -> np.ndarray:
+        """How many of a voxel's free parameters lie within this share of their range of a bound."""
+        count = np.zeros(d.shape, np.uint8)
+        for value, (low, high) in zip((d, f, q), self, strict=True):
+            if low < high:
+                count += np.abs(value - (low + high) / 2) >= (0.5 - margin) * (high - low)
+        return count
+
 
 class Estimate(NamedTuple):
     """What every method gives. `d_star` is in 10⁻³ mm²/s."""
@@ -70,10 +78,8 @@ class Curves:
 
     def take(self, voxels: np.ndarray) -> "Curves":
         root = self.root if self.root.shape[1] == 1 else self.root.take(voxels, axis=1)
-        per_voxel = (
-            values.take(voxels, axis=-1) for values in (self.y, self.scatter, self.images, self.scale)
-        )
-        return Curves(self.b, root, *per_voxel)
+        taken = (values.take(voxels, axis=-1) for values in (self.y, self.scatter, self.images, self.scale))
+        return Curves(self.b, root, *taken)
 
     def decay(self, rate: np.ndarray) -> np.ndarray:
         """root·exp(−b·rate), of shape (b, *rate.shape)."""
@@ -118,7 +124,7 @@ class Protocol:
 
         NaN and 0 are missing values. Voxels without any form a group of their own, which is quicker to fit.
         """
-        images = block[self.rows].astype(np.float32, copy=False)
+        images = block[self.rows].astype(np.float32, order="C", copy=False)
         known = np.isfinite(images) & (images != 0)
         complete = known.all(axis=0)
         if complete.all():
@@ -128,7 +134,7 @@ class Protocol:
             enough = complete = positive
         else:
             images = np.where(known, images, 0)
-            present = product(self._nominal, known.astype(np.float32)) > 0
+            present = per_voxel(self._nominal, known.astype(np.float32)) > 0
             enough = (present.sum(axis=0) >= needed) & (images.max(axis=0) > 0)
         groups = []
         for members, whole in ((enough & complete, True), (enough & ~complete, False)):
@@ -144,8 +150,8 @@ class Protocol:
         scatter = np.zeros_like(scale)
         count = scatter + (weights > 0).sum(axis=0, dtype=np.float32)
         if self.repeated:
-            total = product(self._members, weights)
-            mean = product(self._members, images * weights) / (total + TINY)
+            total = per_voxel(self._members, weights)
+            mean = per_voxel(self._members, images * weights) / (total + TINY)
             images -= mean[self.shell]
             scatter, weights = dot(images * weights, images), total
         root = np.sqrt(weights)
@@ -166,6 +172,11 @@ def exponential(b: np.ndarray, rate: np.ndarray) -> np.ndarray:
     if not power[-1].min() >= _LOWEST_POWER:
         power.clip(_LOWEST_POWER, np.inf, out=power)
     return np.exp2(power, out=power)
+
+
+def per_voxel(matrix: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """`matrix @ values`. How BLAS rounds a column depends on its place, but that stays below float32."""
+    return product(matrix.astype(float), values.astype(float)).astype(np.float32)
 
 
 def dot(left: np.ndarray, right: np.ndarray) -> np.ndarray:

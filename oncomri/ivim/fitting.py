@@ -1,6 +1,7 @@
 """Fits an exam: checks the request, learns from the image once, and runs the method over the voxels."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,8 @@ DEFAULT_D_STAR = 0.07
 HIGHEST_B = 1000.0
 # s/mm². Perfusion has left no signal above the first, and diffusion has barely begun below the second.
 _LOW_B, _HIGH_B = 100.0, 200.0
+# b·D* beyond which under 1% of the perfusion signal is left.
+_LAST_SEEN = 5.0
 # This near to a bound, as a share of the range, is at it. A posterior mean never quite gets there.
 _AT_BOUND = 1e-3
 # Voxels that are searched for a sample of the body.
@@ -77,13 +80,17 @@ class Fitter:
         held = _checked_d_star(fixed_d_star, self.bounds) if method == "fixed" else None
         used = _used_images(dwi.bvalues, bvalues)
         self._protocol = _checked_protocol(dwi, used, method, noise)
+        self.bounds = _visible(self.bounds, held, float(self._protocol.bvalues[0]))
+        self._inside = [_inside(self.bounds.d), _inside(self.bounds.f)]
+        self._inside += [] if held else [_inside(self.bounds.d_star)]
 
         modes = bool(modes) and method == "bayesian-lin"
         kind = methods.BayesianLinModes if modes else methods.METHODS[method]
         noise = None if noise is None or method.startswith("bayesian") else float(noise)
         self._solver = kind(self._protocol, Limits.of(self.bounds, held), noise)
         sample = self._sample(kind.sample_size, prior_mask) if kind.sample_size else []
-        self._solver.learn(sample)
+        with np.errstate(all="ignore"):
+            self._solver.learn(sample)
         self._settings: dict[str, Any] = {
             "method": method,
             "bounds": self.bounds,
@@ -172,14 +179,9 @@ class Fitter:
             maps = np.array([*found, np.sqrt((rss + curves.scatter) / (curves.root**2).sum(axis=0))])
             maps[[0, 2, 4, 6]] *= UNIT
             maps[[3, 7, 8]] *= curves.scale
-            near = np.zeros(len(curves), bool)
-            limited = zip((found.d, found.f, np.log(found.d_star)), solver.limits, strict=True)
-            for axis, (value, (low, high)) in enumerate(limited):
-                if low < high:
-                    near |= np.abs(value - (low + high) / 2) >= (0.5 - _AT_BOUND) * (high - low)
-                    maps[axis] = maps[axis].clip(
-                        *_inside((self.bounds.d, self.bounds.f, self.bounds.d_star)[axis])
-                    )
+            near = solver.limits.reached(found.d, found.f, np.log(found.d_star), _AT_BOUND) > 0
+            for parameter, limits in zip(maps, self._inside, strict=False):
+                parameter.clip(*limits, out=parameter)
             failed = ~(np.isfinite(maps[:4]).all(axis=0) & (found.s0 > 0))
             maps[:, failed] = np.nan
             values[:, group.voxels] = maps
@@ -200,8 +202,10 @@ class Fitter:
         sample = []
         if len(voxels):
             body = find_body(DWISeries(block[rows, None, None], dwi.bvalues[rows]), threads=1).ravel()
-            chosen = np.flatnonzero(body)[:size]
-            sample = self._protocol.groups(block[:, at_least_two(chosen)], self._solver.parameters)
+            # An exam that holds nothing but noise still has that to learn.
+            chosen = np.flatnonzero(body | (prior_mask is None and not body.any()))[:size]
+            if len(chosen):
+                sample = self._protocol.groups(block[:, at_least_two(chosen)], self._solver.parameters)
         if not sample and prior_mask is not None:
             raise InputError("The prior's segment holds no tissue with signal. Draw it around the organ.")
         return sample
@@ -231,6 +235,17 @@ def _checked_d_star(d_star: float, bounds: Bounds) -> float:
             f"and no lower than the upper bound of D, {bounds.d[1]:g}."
         )
     return float(d_star)
+
+
+def _visible(bounds: Bounds, held: float | None, lowest_b: float) -> Bounds:
+    """Without the D* that have left no signal at the lowest b: any f would fit there, with a vast S0."""
+    (low, high), fastest = bounds.d_star, _LAST_SEEN / lowest_b if lowest_b else np.inf
+    if (held or low) >= fastest:
+        raise InputError(
+            f"Perfusion with a D* of {held or low:g} mm²/s has left no signal at the lowest b, {lowest_b:g} "
+            f"s/mm². Use a D* under {fastest:.2g}, or an exam with lower b-values."
+        )
+    return bounds if held else replace(bounds, d_star=(low, min(high, fastest)))
 
 
 def _used_images(acquired: np.ndarray, chosen: Iterable[float] | None) -> np.ndarray:

@@ -1,17 +1,14 @@
-"""What a sample of the exam tells about all of it: the noise, and which (D, f, D*) occur."""
+"""The prior of `auto`: which (D, f, D*) occur in a sample of the exam."""
 
-from dataclasses import dataclass
+import math
 
 import numpy as np
 
 from oncomri.blocks import product
-from oncomri.ivim import least_squares
 from oncomri.ivim.curves import TINY, Curves, Limits
 from oncomri.ivim.linear_posterior import TABLE_COUNTS, LinearPosterior
 from oncomri.ivim.posterior import Likelihood
 
-# The noise of the exam never counts for more degrees of freedom than this against a voxel's own residuals.
-MAX_NOISE_DOF = 12.0
 # Cells in d, √f and q.
 _SHAPE = (48, 40, 16)
 # The share of the prior that stays spread over the bounds, for tissue too rare to be learnt.
@@ -19,43 +16,12 @@ _TAIL = 0.05
 # The broad prior counts as this many voxels, so a small exam learns little.
 _BROAD_VOXELS = 30
 _DRAWS, _ITERATIONS = 40, 30
+# For this share of the iterations D* is independent of D and f, since one voxel tells little of it.
+_INDEPENDENT = 0.8
 # The prior is no sharper than this share of a typical voxel's uncertainty.
 _BLUR = 0.35
-
-
-@dataclass(frozen=True)
-class Noise:
-    """The typical SD of one acquisition, and the degrees of freedom that say how alike voxels are in it."""
-
-    sd: float
-    dof: float
-
-    @property
-    def floor(self) -> float:
-        """The SD of the noise that lifts magnitudes. Residuals that differ between voxels are motion."""
-        return self.sd * min(max(self.dof / 4 - 1, 0), 1) ** 0.5
-
-    @classmethod
-    def learn(cls, samples: list[Curves], limits: Limits, parameters: int) -> "Noise | None":
-        """From least-squares residuals. Their spread beyond chance gives `dof`, as in Smyth 2004."""
-        from scipy.special import gammaincinv, polygamma
-
-        sds, dofs = [np.empty(0)], [np.empty(0)]
-        for curves in samples:
-            rss = least_squares.rough(curves, limits).rss + curves.scatter + least_squares.LEAST_RSS
-            sds.append(np.sqrt(rss) * curves.scale)
-            dofs.append(curves.images - parameters)
-        sd, dof = np.concatenate(sds), np.concatenate(dofs)
-        known = (dof > 0) & np.isfinite(sd)
-        if not known.any():
-            return None
-        distinct, index = np.unique(dof[known], return_inverse=True)
-        logs = 2 * np.log(sd[known]) - np.log(2 * gammaincinv(distinct / 2, 0.5))[index]
-        chance = polygamma(1, distinct / 2)[index].mean()
-        excess = logs.var() - chance + 2 * chance / np.sqrt(len(logs))
-        candidates = np.geomspace(MAX_NOISE_DOF, 0.01, 64)
-        alike = np.interp(excess, polygamma(1, candidates / 2), candidates) * (1 - 1 / len(logs))
-        return cls(float(np.exp(np.median(logs) / 2)), float(alike))
+# It is wider by this many uncertainties over the root of the number of voxels, which would else count twice.
+_SMALL_SAMPLE_BLUR = 4.0
 
 
 class TablePrior:
@@ -63,9 +29,9 @@ class TablePrior:
 
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
-        _, root, _ = (np.arange(0.5, count) / count for count in _SHAPE)
+        root = np.arange(0.5, _SHAPE[1]) / _SHAPE[1]
         self._volume = (root / root.sum())[:, None]
-        # Most tissue is mostly not blood: the density of f falls in a line, and D* has no scale of its own.
+        # Most tissue is mostly not blood, so the density of f falls. D* has no scale of its own.
         broad = np.ones(_SHAPE) * self._volume * ((1 - root**2) ** 2 + 0.02)[:, None]
         self._broad = (broad / broad.sum()).astype(np.float32)
         self._set(self._broad)
@@ -75,8 +41,10 @@ class TablePrior:
 
     def learn(self, samples: list[tuple[Curves, Likelihood]]) -> None:
         """Fit a mixture of small Gaussians, one on each cell, to these voxels by expectation-maximisation."""
+        # Voxels that tell little would all have the same nodes, and the prior would learn those.
+        random = np.random.default_rng(0)
         draws = [
-            LinearPosterior(curves, self.limits, likelihood, self, TABLE_COUNTS).draws(_DRAWS)
+            LinearPosterior(curves, self.limits, likelihood, self, TABLE_COUNTS, random).draws(_DRAWS)
             for curves, likelihood in samples
         ]
         d, f, q = np.concatenate([np.empty((3, 0, _DRAWS), np.float32), *draws], axis=1)
@@ -87,18 +55,21 @@ class TablePrior:
         transposed = [np.ascontiguousarray(kernel.T) for kernel in kernels]
         tail = _TAIL + (1 - _TAIL) * _BROAD_VOXELS / (_BROAD_VOXELS + len(d))
         centres = self._broad
-        for _ in range(_ITERATIONS):
+        iterations = min(_ITERATIONS, math.isqrt(len(d)))
+        for done in range(iterations):
             gain = (_blurred(centres, kernels) / self._broad + _TAIL / 10).take(cells)
             demand = np.bincount(cells.ravel(), np.tile(1 / gain.sum(axis=0), _DRAWS), self._broad.size)
             step = _blurred(demand.reshape(_SHAPE).astype(np.float32) / self._broad, transposed)
             # Up to twice the plain step is stable.
             centres = centres * step**1.7
+            if done < _INDEPENDENT * iterations:
+                centres = centres.sum(axis=2, keepdims=True) * centres.sum(axis=(0, 1))
             centres = centres / centres.sum() + 1e-15
         learnt = _blurred(centres, kernels)
         # Rare tissue may have any D and f, but its signal seldom tells its D*: that follows the rest.
-        d_star = 0.8 * learnt.sum(axis=(0, 1)) + 0.2 / _SHAPE[2]
+        d_star = 0.8 * _SHAPE[2] * learnt.sum(axis=(0, 1)) + 0.2
         trust = (1 - tail) / (1 - _TAIL)
-        self._set((1 - tail) * learnt + tail * self._broad * (trust * d_star * _SHAPE[2] + 1 - trust))
+        self._set((1 - tail) * learnt + tail * self._broad * (trust * d_star + 1 - trust))
 
     def _set(self, mass: np.ndarray) -> None:
         density = mass / self._volume
@@ -124,7 +95,8 @@ class TablePrior:
             centres, widths = (edges[1:] + edges[:-1]) / 2, np.diff(edges)
             # Sharp voxels still need a kernel that bridges the gaps between those of the sample.
             between = 0.6 * values.mean(axis=1).std() * len(values) ** (-1 / 7)
-            sd = np.maximum(max(_BLUR * np.median(values.std(axis=1)), between), 0.7 * widths)
+            blur = np.hypot(_BLUR, _SMALL_SAMPLE_BLUR / np.sqrt(len(values)))
+            sd = np.maximum(max(blur * np.median(values.std(axis=1)), between), 0.7 * widths)
             kernel = np.exp(-0.5 * ((centres[:, None] - centres) / sd).clip(-6, 6) ** 2) * widths[:, None]
             kernels.append((kernel / (kernel.sum(axis=0) + TINY)).astype(np.float32))
         return kernels

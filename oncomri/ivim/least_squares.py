@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oncomri.blocks import at_least_two, product
+from oncomri.blocks import at_least_two
 from oncomri.ivim.curves import (
     TINY,
     Curves,
@@ -14,6 +14,7 @@ from oncomri.ivim.curves import (
     exponential,
     first_axis_argmax,
     nodes,
+    per_voxel,
     pick,
 )
 from oncomri.ivim.tangent import ROUNDING, Pair, inverse, tangent_at
@@ -67,15 +68,15 @@ def scan(curves: Curves, limits: Limits, d: np.ndarray) -> tuple[np.ndarray, np.
     q = nodes(limits.q, _SCAN_Q)
     fast = exponential(curves.b, np.exp(q)).T
     slow = curves.decay(d)
-    whole = length = product(fast * fast, curves.root**2)
+    whole = length = per_voxel(fast * fast, curves.root**2)
     rest, slope = curves.y, slow * curves.b[:, None]
     for axis in (slow, slope):
         axis /= np.sqrt(dot(axis, axis))
         rest = rest - axis * dot(axis, rest)
-        length = length - product(fast, axis * curves.root) ** 2
+        length = length - per_voxel(fast, axis * curves.root) ** 2
         if axis is slow:
             slope -= slow * dot(slow, slope)
-    gain = product(fast, rest * curves.root).clip(0, np.inf)
+    gain = per_voxel(fast, rest * curves.root).clip(0, np.inf)
     return q[:, None], dot(rest, rest) - gain * gain / np.maximum(length, ROUNDING * whole)
 
 
@@ -138,10 +139,10 @@ def _grid_start(curves: Curves, limits: Limits) -> tuple[np.ndarray, np.ndarray]
     d, q = nodes(limits.d, _GRID_D), np.unique(nodes(limits.q, _GRID_Q))
     slow, fast = exponential(curves.b, d).T, exponential(curves.b, np.exp(q)).T
     weights, signal = curves.root**2, curves.y * curves.root
-    ss, ys, yf = product(slow * slow, weights), product(slow, signal), product(fast, signal)
+    ss, ys, yf = per_voxel(slow * slow, weights), per_voxel(slow, signal), per_voxel(fast, signal)
     explained = np.empty((len(q), len(d), len(curves)), np.float32)
     for row, decay in enumerate(fast):
-        pair = Pair(ss, product(slow * decay, weights), dot(decay * decay, weights), ys, yf[row])
+        pair = Pair(ss, per_voxel(slow * decay, weights), dot(decay * decay, weights), ys, yf[row])
         f = pair.best_f(limits.f)
         np.divide(pair.overlap(f) ** 2, pair.norm(f), out=explained[row])
     at_q = first_axis_argmax(explained.max(axis=1))

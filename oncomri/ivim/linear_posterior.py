@@ -21,7 +21,10 @@ Density = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 
 class LinearPosterior(Posterior):
-    """x is D and y is f. The likelihood alone places the nodes. Without `density` the prior is uniform."""
+    """x is D and y is f. The likelihood alone places the nodes, and `random` shifts them.
+
+    Without `density` the prior is uniform.
+    """
 
     def __init__(
         self,
@@ -30,9 +33,10 @@ class LinearPosterior(Posterior):
         likelihood: Likelihood,
         density: Density | None = None,
         counts: Counts = COUNTS,
+        random: np.random.Generator | None = None,
     ) -> None:
         super().__init__(curves, limits, likelihood, counts)
-        self.density = density
+        self.density, self._random = density, random
         best = least_squares.rough(curves, limits)
         self.centre, self.peak = (best.d, best.f, best.s0), likelihood.log(best.rss)
 
@@ -48,14 +52,14 @@ class LinearPosterior(Posterior):
             # Halfway to the prior's own slope serves both the bulk and the peak at a low D*.
             mass *= np.exp(q / 2)
         mean, sd = mean_and_sd(mass / mass.sum(axis=0), q)
-        self.q, self.q_width = spread(mean, np.hypot(sd, q_sd), limits.q, counts.q)
+        self.q, self.q_width = spread(mean, np.hypot(sd, q_sd), limits.q, counts.q, random)
         if density is None:
             self.q_width *= np.exp(self.q)
         self._start = self._d_given_q(best.d, curves.decay(np.exp(mean)))[0][None]
 
     def d_nodes(self, q: np.ndarray, fast: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         d, variance = self._d_given_q(self._start, fast)
-        d, width = spread(d, np.sqrt(variance), self.limits.d, self.counts.d)
+        d, width = spread(d, np.sqrt(variance), self.limits.d, self.counts.d, self._random)
         return d, d, width
 
     def _d_given_q(self, d: np.ndarray, fast: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -81,7 +85,7 @@ class LinearPosterior(Posterior):
         # Beyond a bound the posterior falls off exponentially, and its mean lies one scale inside.
         sd = np.sqrt(variance * norm / (pair.det * s0 * s0))
         sd /= np.sqrt(1 + (off / (s0 * sd)) ** 2 * self._edge(pair, off, norm, variance))
-        f, width = spread(best, sd, self.limits.f, self.counts.f)
+        f, width = spread(best, sd, self.limits.f, self.counts.f, self._random)
         return f, f, width
 
     def _edge(self, pair: Pair, off: np.ndarray, norm: np.ndarray, variance: np.ndarray) -> np.ndarray:

@@ -7,13 +7,15 @@ import numpy as np
 from oncomri.blocks import spans
 from oncomri.ivim import least_squares, rician, segmented
 from oncomri.ivim.curves import Curves, Estimate, Group, Limits, Protocol
-from oncomri.ivim.learnt import Noise, TablePrior
+from oncomri.ivim.learnt import TablePrior
 from oncomri.ivim.linear_posterior import MODE_COUNTS, TABLE_COUNTS, LinearPosterior
 from oncomri.ivim.log_posterior import GaussianPrior, LogPosterior
+from oncomri.ivim.noise import Noise
 from oncomri.ivim.posterior import Likelihood
 
 # A noise level that the user gives counts for this many degrees of freedom.
 _GIVEN_NOISE_DOF = 100.0
+_LEAST_DOF = 0.9
 # Voxels of a sample whose nodes are held at once.
 _SAMPLE_BLOCK = 512
 
@@ -54,10 +56,7 @@ class Method:
         return [curves.take(np.r_[span]) for curves in whole for span in spans(len(curves), size)]
 
     def _learnt_noise(self, sample: list[Group]) -> Noise:
-        curves, limits = self._curves(sample, self.sample_size), self.limits
-        # Four images leave no residual, unless D* is held.
-        held = limits._replace(q=(sum(limits.q) / 2,) * 2)
-        return Noise.learn(curves, limits, 4) or Noise.learn(curves, held, 3) or Noise(0.0, 0.0)
+        return Noise.learn(self._curves(sample, self.sample_size), self.limits)
 
 
 class Adaptive(Method):
@@ -71,7 +70,7 @@ class MaximumLikelihood(Method):
     sample_size = 4096
 
     def learn(self, sample: list[Group]) -> None:
-        self.noise = self.noise or self._learnt_noise(sample).sd
+        self.noise = self.noise or self._learnt_noise(sample).sd or None
 
     def _optimum(self, group: Group, curves: Curves) -> least_squares.Optimum:
         if not self.noise:
@@ -113,21 +112,24 @@ class Auto(Method):
 
     def learn(self, sample: list[Group]) -> None:
         self._noise = Noise(self.noise, _GIVEN_NOISE_DOF) if self.noise else self._learnt_noise(sample)
-        self.noise = self._noise.sd
+        self.noise = self._noise.sd or None
+        # Only magnitudes have a floor, and they are never negative.
+        self._floor = self._noise.floor if all(group.images.min() >= 0 for group in sample) else 0.0
         self.prior = TablePrior(self.limits)
         self.prior.learn([self._problem(curves) for curves in self._curves(sample)])
 
     def fit(self, group: Group, curves: Curves) -> Estimate:
         curves, likelihood = self._problem(curves)
-        return LinearPosterior(curves, self.limits, likelihood, self.prior, TABLE_COUNTS).centres()
+        found = LinearPosterior(curves, self.limits, likelihood, self.prior, TABLE_COUNTS).centres()
+        # A few voxels of four images say nothing of the noise.
+        unknown = curves.images - self.parameters + self._noise.dof < _LEAST_DOF
+        return Estimate(*found[:4], *np.where(unknown, np.nan, found[4:]))
 
     def _problem(self, curves: Curves) -> tuple[Curves, Likelihood]:
-        floor = curves.root * (self._noise.floor / curves.scale)
-        curves = (
-            replace(curves, y=np.sqrt((curves.y * curves.y - floor * floor).clip(0, np.inf)))
-            if self._noise.floor
-            else curves
-        )
+        if self._floor:
+            floor = curves.root * (self._floor / curves.scale)
+            lowered = np.sqrt((curves.y * curves.y - floor * floor).clip(0, np.inf))
+            curves = replace(curves, y=np.minimum(lowered, curves.y))
         return curves, Likelihood(curves, self._noise.dof, self._noise.sd)
 
 

@@ -144,10 +144,13 @@ class Posterior(ABC):
         return np.array([cloud.x[d, q, voxels], cloud.y[f, d, q, voxels], cloud.q[q, voxels]])
 
 
-def spread(centre: np.ndarray, sd: np.ndarray, limits: Range, count: int) -> tuple[np.ndarray, np.ndarray]:
+def spread(
+    centre: np.ndarray, sd: np.ndarray, limits: Range, count: int, random: np.random.Generator | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """Nodes (count, ...) and their widths, which tile `limits` and are densest within an SD of `centre`.
 
     They are even steps of u in centre + reach·u / √(1 − u²), which turns a bell into a smooth bump in u.
+    With `random`, each set of nodes starts anywhere within its first step, not halfway.
     """
     reach = (sd * min(1.2 + 0.25 * count, 3)).clip(1e-7, 100 * (limits[1] - limits[0]))
     low, high = limits[0] - centre, limits[1] - centre
@@ -155,7 +158,7 @@ def spread(centre: np.ndarray, sd: np.ndarray, limits: Range, count: int) -> tup
     low /= np.sqrt(square + low * low)
     step = (high / np.sqrt(square + high * high) - low) / count
     u = np.multiply.outer(np.arange(0.5, count, dtype=np.float32), step)
-    u += low
+    u += low if random is None else low + step * (0.98 * (random.random(step.shape, np.float32) - 0.5))
     room = u * u
     np.subtract(1, room, out=room)
     width = np.sqrt(room)

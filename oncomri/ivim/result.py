@@ -158,6 +158,8 @@ class IVIMFit:
             parts.append(f"b = {', '.join(f'{b:g}' for b in self.left_out)} left out")
         if self.fixed_d_star:
             parts.append(f"D* held at {self.fixed_d_star:g} mm²/s")
+        elif min(self.bvalues) > 0:
+            parts.append(f"D* up to {self.bounds.d_star[1]:.3g} mm²/s")
         if self.learnt_from and self.method != "mle":
             parts.append(f"prior from {self.learnt_from}")
         if self.noise:

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from oncomri.blocks import product
 from oncomri.ivim import least_squares
 from oncomri.ivim.curves import (
     TINY,
@@ -13,6 +12,7 @@ from oncomri.ivim.curves import (
     first_axis_argmax,
     lifted,
     nodes,
+    per_voxel,
     pick,
 )
 from oncomri.ivim.least_squares import Optimum
@@ -70,12 +70,12 @@ def _log_linear(curves: Curves, limits: Limits) -> tuple[np.ndarray, np.ndarray]
     x = b - b[-1]
     weights = curves.root**2
     logs = weights * np.log((curves.y / (curves.root + TINY)).clip(_LEAST_SIGNAL, np.inf))
-    count = product(above, weights)
-    mean_x, mean_log = product(above * x, weights) / count, product(above, logs) / count
-    squares = product(above * x * x, weights) / count
+    count = per_voxel(above, weights)
+    mean_x, mean_log = per_voxel(above * x, weights) / count, per_voxel(above, logs) / count
+    squares = per_voxel(above * x * x, weights) / count
     spread = squares - mean_x * mean_x
     spread[spread <= 1e-5 * squares] = np.nan
-    d = ((mean_x * mean_log - product(above * x, logs) / count) / spread).clip(*limits.d)
+    d = ((mean_x * mean_log - per_voxel(above * x, logs) / count) / spread).clip(*limits.d)
     return d, mean_log + d * (mean_x - x[0])
 
 
@@ -85,8 +85,8 @@ def _grid_q(
     q = nodes(limits.q, _GRID_Q)
     fast = exponential(b, np.exp(q)).T
     weighted = (rest * lifted(curves.root, rest)).reshape(len(b), -1)
-    score = product(fast, weighted).reshape(len(q), *a_fast.shape)
-    score -= lifted(product(fast * fast, curves.root**2) / 2, score) * a_fast
+    score = per_voxel(fast, weighted).reshape(len(q), *a_fast.shape)
+    score -= lifted(per_voxel(fast * fast, curves.root**2) / 2, score) * a_fast
     best = first_axis_argmax(score)
     middle = best.clip(1, len(q) - 2)
     before, at, after = (pick(score, middle + offset) for offset in (-1, 0, 1))
