@@ -1,7 +1,17 @@
 import subprocess
 import sys
 
-SUBJECTS = ("reading", "nicedwi", "interfaces")
+SUBJECTS = (
+    "reading",
+    "nicedwi",
+    "ivim",
+    "preprocess",
+    "lesion",
+    "dce",
+    "repeatability",
+    "interfaces",
+    "batch",
+)
 
 # A process each, so that none inherits another's memory.
 for subject in sys.argv[1:] or SUBJECTS:

@@ -84,10 +84,10 @@ def test_a_failure_while_writing_leaves_the_earlier_results(exam, tmp_path, monk
     run("nicedwi", exam, "--out", out, "--no-report")
     before = {file: file.read_bytes() for file in out.iterdir()}
 
-    def full_disk(_report):
+    def full_disk(*_):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr("oncomri.report.html.render", full_disk)
+    monkeypatch.setattr("oncomri.report.html.write", full_disk)
     assert "No space left" in run("nicedwi", exam, "--out", out, "--b-c", 5, status=1)
     assert {file: file.read_bytes() for file in out.iterdir()} == before
 

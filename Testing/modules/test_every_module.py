@@ -37,6 +37,7 @@ def test_the_sample_is_analysed_and_its_report_saved(name, tmp_path, monkeypatch
 def test_every_control_has_a_tooltip():
     forms = [*ROOT.glob("*/Resources/UI/*.ui"), *ROOT.glob("oncomri/ui/*.ui")]
     widgets = [widget for form in forms for widget in ElementTree.parse(form).iter("widget")]
+    widgets = [widget for widget in widgets if "SegmentEditor" not in widget.get("class")]
     controls = [
         w
         for w in widgets

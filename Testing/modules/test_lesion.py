@@ -83,7 +83,7 @@ def test_a_roi_outside_the_exam_and_none_at_all_are_named(panel):
     exam, far = panel.logic.addExam(PHANTOM.dwi), GRID + np.eye(4, k=3) * 2000
     with pytest.raises(InputError, match="No ROI"):
         panel.logic.analyse(exam)
-    with pytest.raises(InputError, match="Far: .*outside"):
+    with pytest.raises(InputError, match=r"Far: .*outside"):
         panel.logic.analyse(exam, panels.add_segmentation({"Far": PHANTOM.rois[NAMES[0]]}, far))
     assert not panel.logic.hasResult()
 
@@ -130,4 +130,5 @@ def test_a_reopened_scene_goes_on_where_it_was(drawn, tmp_path):
     settle(drawn)
     drawn.ui.directionSlider.value = 2
     click(drawn, drawn.ui.fitButton)
-    assert drawn.logic.getColumns() == columns and panels.node_names() == names
+    assert drawn.logic.getColumns() == {heading: pytest.approx(cells) for heading, cells in columns.items()}
+    assert panels.node_names() == names

@@ -61,9 +61,30 @@ class Outcome:
                 io.write_table(staging / "segments.csv", self.table)
 
 
-def as_command(analysis: click.Command) -> click.Command:
-    """`analysis` takes `threads` beside its own options, and returns an Outcome."""
+class Analysis(click.Command):
+    """Its function takes `threads` beside the options. `check` finds their faults without reading an image."""
 
+    def __init__(self, *arguments: Any, check: Callable[..., object], **more: Any) -> None:
+        super().__init__(*arguments, **more)
+        self._check = check
+
+    def check(self, options: Mapping[str, Any]) -> None:
+        if not options["segments"]:
+            for name in ("segment", "prior_segment", "artery", "best_contrast"):
+                if options.get(name):
+                    raise InputError(
+                        f"--{name.replace('_', '-')} needs --segments, the file of the segments."
+                    )
+        self._check(**options)
+
+    def run(self, options: Mapping[str, Any], threads: int | None) -> Outcome:
+        assert self.callback
+        self.check(options)
+        outcome: Outcome = self.callback(threads=threads, **options)
+        return outcome
+
+
+def as_command(analysis: Analysis) -> click.Command:
     @click.command(analysis.name, params=list(analysis.params), help=analysis.help)
     @shared.out_option
     @shared.format_option
@@ -71,15 +92,9 @@ def as_command(analysis: click.Command) -> click.Command:
     @shared.threads_option
     def command(out: Path, file_format: str, with_report: bool, threads: int | None, **options: Any) -> None:
         check_folder(out, str(analysis.name))
-        outcome = run(analysis, options, threads)
+        outcome = analysis.run(options, threads)
         for note in outcome.notes:
             click.echo(note)
         outcome.write(out, file_format, with_report, threads)
 
     return command
-
-
-def run(analysis: click.Command, options: Mapping[str, Any], threads: int | None) -> Outcome:
-    assert analysis.callback
-    outcome: Outcome = analysis.callback(threads=threads, **options)
-    return outcome

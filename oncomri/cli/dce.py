@@ -1,6 +1,6 @@
 """`oncomri dce`"""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,15 +11,35 @@ import numpy as np
 from oncomri import dce, io, preprocess
 from oncomri.blocks import stage
 from oncomri.cli import inputs, shared
-from oncomri.cli.analysis import Outcome
+from oncomri.cli.analysis import Analysis, Outcome
+from oncomri.dce.inputs import read_input
+from oncomri.dce.spgr import check_relaxivity, checked_t1
 from oncomri.errors import InputError
 from oncomri.regions import Regions
 from oncomri.report import maps as content
 from oncomri.report.document import Report, Section
-from oncomri.series import flip_angle_series
+from oncomri.series import checked_flip_angle, checked_tr, flip_angle_series
 
 
-@click.command("dce")
+def _check(aif: Any, artery: Any, vfa: Any, vfa_angles: Any, vfa_tr: Any, **options: Any) -> None:
+    if aif and artery:
+        raise InputError("--aif and --artery each give the arterial input. Keep one.")
+    if bool(vfa) != (vfa_angles is not None) or (vfa_tr and not vfa):
+        raise InputError("Flip-angle volumes need both --vfa and --vfa-angles.")
+    if isinstance(aif, Path):
+        read_input(io.read_table(aif), options["haematocrit"])
+    checks: dict[str, Callable[[float], object]] = {
+        "t1": checked_t1,
+        "relaxivity": check_relaxivity,
+        "flip_angle": checked_flip_angle,
+        "tr": checked_tr,
+    }
+    for name, check in checks.items():
+        if isinstance(options[name], float):
+            check(options[name])
+
+
+@click.command("dce", Analysis, check=_check)
 @shared.exam_argument
 @shared.segments_option
 @shared.segment_option
@@ -41,7 +61,12 @@ from oncomri.series import flip_angle_series
 @click.option("--b1", type=shared.PATH, help="A map of the actual flip angle over the nominal one.")
 @click.option("--haematocrit", type=click.FloatRange(0, 0.8), default=dce.DEFAULT_HAEMATOCRIT)
 @click.option("--relaxivity", type=float, default=dce.DEFAULT_RELAXIVITY, help="r1, in 1/(mM·s).")
-@click.option("--dose", type=float, default=dce.DEFAULT_DOSE, help="In mmol/kg. It scales Parker's curve.")
+@click.option(
+    "--dose",
+    type=click.FloatRange(0.001, 1),
+    default=dce.DEFAULT_DOSE,
+    help="In mmol/kg. It scales Parker's curve.",
+)
 @click.option("--model", type=shared.choice(dce.MODELS), default="extended", help="Plain Tofts has no vp.")
 @click.option("--delay/--no-delay", "fit_delay", default=True, help="Fit each voxel's bolus delay.")
 @click.option("--arrival", type=float, help="The bolus's arrival, in s.  [default: from the data]")
@@ -78,10 +103,6 @@ def analyse(
 
     INPUT is a DICOM folder, a NIfTI file with its .json, or a NRRD file.
     """
-    if aif and artery:
-        raise InputError("--aif and --artery each give the arterial input. Keep one.")
-    if bool(vfa) != (vfa_angles is not None) or (vfa_tr and not vfa):
-        raise InputError("Flip-angle volumes need both --vfa and --vfa-angles.")
     curve = io.read_table(aif) if isinstance(aif, Path) else aif or "parker"
     with shared.step("Reading") as progress:
         series = io.read_dce(path, exam=exam, times=times, flip_angle=flip_angle, tr=tr, progress=progress)

@@ -8,7 +8,6 @@ import numpy as np
 
 from oncomri import io
 from oncomri.cli import shared
-from oncomri.errors import InputError
 from oncomri.masks import find_name
 from oncomri.series import DCESeries, DWISeries
 
@@ -23,8 +22,6 @@ def diffusion(
 
 def masks(path: Path | None, names: Sequence[str], series: DWISeries | DCESeries) -> dict[str, np.ndarray]:
     """The named segments, or all."""
-    if names and not path:
-        raise InputError(f"Give --segments, the file that holds the segment '{names[0]}'.")
     return io.read_segments(path, series.ijk_to_ras, series.shape, names) if path else {}
 
 
@@ -32,5 +29,5 @@ def masks_and_helper(
     path: Path | None, names: Sequence[str], helper: str | None, series: DWISeries | DCESeries
 ) -> tuple[dict[str, np.ndarray], np.ndarray | None]:
     """The segments to measure, and apart from them the one that only serves the fit."""
-    found = masks(path, [*names, helper] if helper and (names or not path) else names, series)
+    found = masks(path, [*names, helper] if helper and names else names, series)
     return found, found.pop(find_name(helper, found)) if helper else None

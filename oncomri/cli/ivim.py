@@ -10,7 +10,7 @@ import numpy as np
 
 from oncomri import io, ivim, preprocess
 from oncomri.cli import inputs, shared
-from oncomri.cli.analysis import Outcome
+from oncomri.cli.analysis import Analysis, Outcome
 from oncomri.cli.results import write_findings
 from oncomri.ivim.options import preset_with, relaxation_from
 from oncomri.ivim.side_by_side import COMPARED, fit_methods, methods_table
@@ -19,7 +19,12 @@ from oncomri.report import maps as content
 from oncomri.report.document import Report, Section
 
 
-@click.command("ivim")
+def _check(preset: str, d_bounds: Any, f_bounds: Any, d_star_bounds: Any, relaxation: Any, **_: Any) -> None:
+    preset_with(preset, d_bounds, f_bounds, d_star_bounds)
+    relaxation_from(relaxation)
+
+
+@click.command("ivim", Analysis, check=_check)
 @shared.exam_argument
 @shared.segments_option
 @shared.segment_option
@@ -35,8 +40,12 @@ from oncomri.report.document import Report, Section
 @click.option("--d-bounds", type=shared.NUMBERS, help="In place of the preset's, in mm²/s: '0.0005 0.006'.")
 @click.option("--f-bounds", type=shared.NUMBERS, help="In place of the preset's: '0 0.5'.")
 @click.option("--d-star-bounds", type=shared.NUMBERS, help="In place of the preset's, in mm²/s.")
-@click.option("--fixed-d-star", type=float, default=ivim.DEFAULT_D_STAR, help="For 'fixed', in mm²/s.")
-@click.option("--noise", type=float, help="SD of one acquisition, in signal units.  [default: from the data]")
+@click.option(
+    "--fixed-d-star", type=shared.POSITIVE, default=ivim.DEFAULT_D_STAR, help="For 'fixed', in mm²/s."
+)
+@click.option(
+    "--noise", type=shared.POSITIVE, help="SD of one acquisition, in signal units.  [default: from the data]"
+)
 @click.option("--modes", is_flag=True, help="Make 'bayesian-lin' give modes in place of means.")
 @click.option("--prior-segment", metavar="NAME", help="Learn the prior here, and not from the whole body.")
 @click.option("--relaxation", type=shared.NUMBERS, help="Correct f for TE, TR, tissue T1 and T2 (ms).")

@@ -10,7 +10,7 @@ import numpy as np
 
 from oncomri import io, lesion
 from oncomri.cli import inputs, shared
-from oncomri.cli.analysis import Outcome
+from oncomri.cli.analysis import Analysis, Outcome
 from oncomri.cli.results import write_findings
 from oncomri.lesion.several import Lesions, analyse_each, by_name, label_maps, remarks
 from oncomri.report import lesion as content
@@ -19,7 +19,11 @@ from oncomri.tables import Columns
 _CUT = click.FloatRange(*lesion.CUT_RANGE)
 
 
-@click.command("lesion")
+def _classifier(classifier: Path | None, **_: Any) -> lesion.Classifier | None:
+    return lesion.Classifier.from_json(io.read_text(classifier)) if classifier else None
+
+
+@click.command("lesion", Analysis, check=_classifier)
 @shared.exam_argument
 @click.option(
     "--segments", type=shared.PATH, required=True, help="The ROIs: a label map or .seg.nrrd, on any grid."
@@ -56,7 +60,6 @@ def analyse(
 
     INPUT is a DICOM folder, a NIfTI file with its .bval and .bvec, or a NRRD file.
     """
-    trained = lesion.Classifier.from_json(io.read_text(classifier)) if classifier else None
     dwi = inputs.diffusion(path, exam, bvalues, averages)
     maps = lesion.Maps(dwi if use_b is None else dwi.select(use_b))
 
@@ -70,7 +73,7 @@ def analyse(
 
     found = reading(segments)
     dice = lesion.agreement_table(by_name(dict(found), dict(reading(second_reader)))) if second_reader else {}
-    return outcome(maps, found, rule, trained, dice)
+    return outcome(maps, found, rule, _classifier(classifier), dice)
 
 
 def outcome(

@@ -9,14 +9,18 @@ import numpy as np
 
 from oncomri import adc
 from oncomri.cli import inputs, shared
-from oncomri.cli.analysis import Outcome
+from oncomri.cli.analysis import Analysis, Outcome
 from oncomri.masks import find_name
 from oncomri.report import nicedwi as content
 from oncomri.report.document import Section
 from oncomri.series import DWISeries
 
 
-@click.command("nicedwi")
+def _check(a_c: float, b_c: float, **_: Any) -> None:
+    adc.check_contrast("niceDWI", a_c, b_c)
+
+
+@click.command("nicedwi", Analysis, check=_check)
 @shared.exam_argument
 @click.option("--a-c", type=float, default=adc.DEFAULT_A_C, help="Weight of the ADC's uncertainty, in s/mm².")
 @click.option("--b-c", type=float, default=adc.DEFAULT_B_C, help="Computed b-value, in s/mm².")
@@ -27,7 +31,10 @@ from oncomri.series import DWISeries
 @shared.averages_option
 @click.option("--trace", is_flag=True, help="Average to one trace image per b-value first.")
 @click.option(
-    "--box-mm", type=float, default=adc.DEFAULT_BOX_MM, help="Width over which SIWLS pools the noise."
+    "--box-mm",
+    type=shared.POSITIVE,
+    default=adc.DEFAULT_BOX_MM,
+    help="Width over which SIWLS pools the noise.",
 )
 @click.option("--box-3d", is_flag=True, help="Pool across slices too.")
 @shared.segments_option
@@ -38,7 +45,7 @@ from oncomri.series import DWISeries
     metavar="NAME NAME",
     help="Take the a_c and b_c that best tell two segments apart.",
 )
-@click.option("--threshold", type=float, help="Segment the voxels whose niceDWI is at least this.")
+@click.option("--threshold", type=shared.POSITIVE, help="Segment the voxels whose niceDWI is at least this.")
 def analyse(
     path: Path,
     a_c: float,
@@ -58,7 +65,6 @@ def analyse(
 
     INPUT is a DICOM folder, a NIfTI file with its .bval, or a NRRD file.
     """
-    adc.check_contrast("niceDWI", a_c, b_c)
     dwi = inputs.diffusion(path, exam, bvalues, averages)
     masks = inputs.masks(segments, segment, dwi)
     contrasted = [find_name(name, masks) for name in best_contrast or ()]

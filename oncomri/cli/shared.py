@@ -57,6 +57,7 @@ def choice(words: Iterable[str]) -> click.ParamType[Any]:
 
 
 NUMBERS = _Numbers()
+POSITIVE = click.FloatRange(0, min_open=True)
 PATH = click.Path(path_type=Path)
 
 exam_argument = click.argument("path", metavar="INPUT", type=PATH)

@@ -17,6 +17,8 @@ from oncomri.scene.nodes import Node
 from oncomri.tables import Columns, Table, cell_text
 
 CLASS_NAME = "vtkMRMLTableNode"
+# Slicer reopens a row whose first cell is empty with every cell moved to the left.
+_EMPTY = "–"
 Given = Node | str | os.PathLike[str] | Columns
 """A table as a node, a node's name, a file or columns."""
 
@@ -24,16 +26,16 @@ Given = Node | str | os.PathLike[str] | Columns
 def store(node: Node, columns: Mapping[str, Any], editable: bool = False) -> None:
     """Replace the table's content. An `editable` one holds text, which a saved scene does not round."""
     table = vtk.vtkTable()
-    for name, values in columns.items():
+    for position, (name, values) in enumerate(columns.items()):
         numbers = np.asarray(values)
         if editable or numbers.dtype.kind not in "iubf":
             column = vtk.vtkStringArray()
             for value in values:
-                column.InsertNextValue(cell_text(value))
+                column.InsertNextValue(_savable(value) or _EMPTY * (position == 0))
         else:
             dtype = float if numbers.dtype.kind == "f" else np.int32
             column = numpy_support.numpy_to_vtk(numbers.astype(dtype), deep=True)
-        column.SetName(name)
+        column.SetName(_savable(name))
         table.AddColumn(column)
     with slicer.util.NodeModify(node):
         node.SetAndObserveTable(table)
@@ -46,6 +48,7 @@ def read(node: Node) -> Table:
     table = node.GetTable()
     columns = [table.GetColumn(number) for number in range(table.GetNumberOfColumns())]
     rows = {row + 1: [column.GetValue(row) for column in columns] for row in range(table.GetNumberOfRows())}
+    rows = {number: ["" if cell == _EMPTY else cell for cell in row] for number, row in rows.items()}
     rows = {number: row for number, row in rows.items() if any(map(cell_text, row))}
     cells = {column.GetName(): [row[n] for row in rows.values()] for n, column in enumerate(columns)}
     return Table(cells, f"The table '{node.GetName()}'", rows)
@@ -65,6 +68,11 @@ def as_node(table: Given, name: str) -> Node:
     node = nodes.add(CLASS_NAME, name if isinstance(table, Mapping) else Path(table).stem)
     store(node, columns, editable=True)
     return node
+
+
+def _savable(cell: Any) -> str:
+    """A tab, a line break or a straight quote would tear the row apart in a saved scene."""
+    return " ".join(cell_text(cell).replace('"', "”").split())
 
 
 def _is_file(table: Given) -> bool:

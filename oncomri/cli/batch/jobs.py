@@ -14,7 +14,6 @@ import numpy as np
 
 from oncomri import __version__, io
 from oncomri.cli import dce, ivim, lesion, nicedwi
-from oncomri.cli.analysis import run
 from oncomri.cli.results import RECORD, json_text, read_json, slug
 from oncomri.errors import InputError
 from oncomri.io.formats import is_image_file, stem
@@ -91,7 +90,7 @@ def work(job: Job, output: Output, wanted: str, threads: int | None) -> str:
 
     folder = output.out / job.folder
     try:
-        outcome = run(ANALYSES[job.analysis], job.options, threads)
+        outcome = ANALYSES[job.analysis].run(job.options, threads)
         report = outcome.report()
         folder.mkdir(parents=True, exist_ok=True)
         (folder / DONE).unlink(missing_ok=True)

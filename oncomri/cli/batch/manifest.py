@@ -105,6 +105,7 @@ class Manifest:
         for _, path in job.paths():
             if not path.exists():
                 raise InputError(f"{path} does not exist.")
+        command.check(options)
         return job
 
     def _cell(self, index: int, heading: str | None) -> str:
