@@ -9,15 +9,18 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.introspect import opt_func_info
 
-from oncomri.blocks import at_least_two, product
+from oncomri.blocks import at_least_two
 from oncomri.ivim.model import Bounds
 
 UNIT = 1e-3
 TINY = 1e-30
+# Where numpy has vector code for exp2 it takes half the time of exp, and elsewhere three times as long.
+_EXP2_CODE = opt_func_info("^exp2$", "float32").get("exp2", {}).get("ff", {}).get("current", "baseline")
+_POWER, _PER_E = (np.exp, 1.0) if _EXP2_CODE.startswith("baseline") else (np.exp2, math.log2(math.e))
 # Squares of smaller exponentials would be subnormal, which is slow.
-_LOWEST_POWER = -28.0
-_LOG2_E = math.log2(math.e)
+_LOWEST_POWER = -19.4 * _PER_E
 
 Range = tuple[float, float]
 
@@ -168,15 +171,15 @@ class Group(NamedTuple):
 
 def exponential(b: np.ndarray, rate: np.ndarray) -> np.ndarray:
     """exp(−b·rate), of shape (b, *rate.shape). `b` rises."""
-    power = np.multiply.outer(b * -_LOG2_E, rate)
+    power = np.multiply.outer(b * -_PER_E, rate)
     if not power[-1].min() >= _LOWEST_POWER:
         power.clip(_LOWEST_POWER, np.inf, out=power)
-    return np.exp2(power, out=power)
+    return _POWER(power, out=power)
 
 
 def per_voxel(matrix: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """`matrix @ values`. How BLAS rounds a column depends on its place, but that stays below float32."""
-    return product(matrix.astype(float), values.astype(float)).astype(np.float32)
+    """`matrix @ values`. Not by BLAS, whose rounding of a voxel depends on its place in the block."""
+    return np.einsum("ij,jv->iv", matrix, values, order="C")
 
 
 def dot(left: np.ndarray, right: np.ndarray) -> np.ndarray:

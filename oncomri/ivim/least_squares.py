@@ -23,8 +23,8 @@ from oncomri.ivim.tangent import ROUNDING, Pair, inverse, tangent_at
 TOLERANCE = 5e-7
 # The squared error that float32 leaves in a curve without noise.
 LEAST_RSS = 1e-12
-_GRID_D, _GRID_Q, _SCAN_Q = 10, 7, 20
-_MAX_STEPS = 30
+_GRID_D, _GRID_Q, _SCAN_Q = 10, 5, 16
+_MAX_STEPS = 20
 _ROUGH_TOLERANCE, _ROUGH_STEPS = 0.01, 10
 # Another minimum is tried if the scan puts it within this factor of the first.
 _RIVAL = 1.03

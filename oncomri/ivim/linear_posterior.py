@@ -9,7 +9,7 @@ from oncomri.ivim.curves import Curves, Estimate, Limits, Range, dot, first_axis
 from oncomri.ivim.posterior import Counts, Likelihood, Posterior, mean_and_sd, spread, truncated
 from oncomri.ivim.tangent import ROUNDING, Pair, Tangent
 
-COUNTS = Counts(q=12, d=6, f=5)
+COUNTS = Counts(q=12, d=5, f=5)
 # A learnt prior has thinner tails than the uniform one.
 TABLE_COUNTS = Counts(q=10, d=5, f=4)
 # A mode needs the shape of a marginal, not only its moments.

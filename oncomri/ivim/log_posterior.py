@@ -13,7 +13,7 @@ from oncomri.ivim.tangent import Pair, Tangent, inverse, tangent_at
 COUNTS = Counts(q=8, d=5, f=5)
 # 0 and 1 have no logarithm or logit, so D and f stop this share of their range short of them.
 _MARGIN = 1e-4
-_STEPS = 6
+_STEPS = 5
 # The prior starts from this many imaginary voxels spread over the bounds, so one real voxel is enough.
 _IMAGINARY_VOXELS = 2
 _ROUNDS, _ITERATIONS, _DRAWS = 3, 8, 32
@@ -113,21 +113,21 @@ class LogPosterior(Posterior):
         x, y = (
             (self.point[axis] + self.covariance[axis, 2] * along).clip(*self.box[axis]) for axis in (0, 1)
         )
-        for _ in range(2):
-            d, f = np.exp(x), _logistic(y)
-            at = Tangent(self.curves, self.limits, d, fast, f)
-            noise, slope = self.likelihood.variance(at.rss), f * (1 - f)
-            offsets = [value - mean for value, mean in zip((x, y, q), self.mean, strict=True)]
-            pull_x, pull_y = (
-                row[0] * offsets[0] + row[1] * offsets[1] + row[2] * offsets[2] for row in precision[:2]
-            )
-            g_x, g_y = at.g_d * d / noise - pull_x, at.g_f * slope / noise - pull_y
-            h_xy = at.h_df * d * slope / noise + precision[0, 1]
-            h_yy = at.h_ff * slope * slope / noise + precision[1, 1]
-            h_xx = at.h_dd * d * d / noise + precision[0, 0] - h_xy * h_xy / h_yy
-            h_xx = h_xx.clip(1 / float(self.prior.covariance[0, 0]), np.inf)
-            step = (x + ((g_x - h_xy * g_y / h_yy) / h_xx).clip(-1, 1)).clip(*self.box.d) - x
-            x, y = x + step, (y + ((g_y - h_xy * step) / h_yy).clip(-1, 1)).clip(*self.box.f)
+        # One Newton step from there is enough to place the nodes.
+        d, f = np.exp(x), _logistic(y)
+        at = Tangent(self.curves, self.limits, d, fast, f)
+        noise, slope = self.likelihood.variance(at.rss), f * (1 - f)
+        offsets = [value - mean for value, mean in zip((x, y, q), self.mean, strict=True)]
+        pull_x, pull_y = (
+            row[0] * offsets[0] + row[1] * offsets[1] + row[2] * offsets[2] for row in precision[:2]
+        )
+        g_x, g_y = at.g_d * d / noise - pull_x, at.g_f * slope / noise - pull_y
+        h_xy = at.h_df * d * slope / noise + precision[0, 1]
+        h_yy = at.h_ff * slope * slope / noise + precision[1, 1]
+        h_xx = at.h_dd * d * d / noise + precision[0, 0] - h_xy * h_xy / h_yy
+        h_xx = h_xx.clip(1 / float(self.prior.covariance[0, 0]), np.inf)
+        step = (x + ((g_x - h_xy * g_y / h_yy) / h_xx).clip(-1, 1)).clip(*self.box.d) - x
+        x, y = x + step, (y + ((g_y - h_xy * step) / h_yy).clip(-1, 1)).clip(*self.box.f)
         nodes, width = spread(x, 1.1 / np.sqrt(h_xx), self.box.d, self.counts.d)
         self._y_guess = y - (h_xy / h_yy * (nodes - x)).clip(-2, 2)
         return nodes, np.exp(nodes), width
@@ -136,15 +136,15 @@ class LogPosterior(Posterior):
         self, x: np.ndarray, q: np.ndarray, pair: Pair, variance: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         y, expected, own = self._y_guess, self._expected_y(x, q), self.precision[1, 1]
-        for _ in range(2):
-            f = _logistic(y)
-            norm = pair.norm(f)
-            off, slope = pair.a_fast - f * pair.total, pair.overlap(f) / norm * f * (1 - f)
-            sharpness = pair.det / norm
-            sharpness /= variance + sharpness * off * off / (2 * self.likelihood.power)
-            curvature = sharpness * slope * slope + own
-            step = (sharpness * slope * off - own * (y - expected)) / curvature
-            y = (y + step.clip(-1.5, 1.5)).clip(*self.box.f)
+        # One Newton step from there is enough to place the nodes.
+        f = _logistic(y)
+        norm = pair.norm(f)
+        off, slope = pair.a_fast - f * pair.total, pair.overlap(f) / norm * f * (1 - f)
+        sharpness = pair.det / norm
+        sharpness /= variance + sharpness * off * off / (2 * self.likelihood.power)
+        curvature = sharpness * slope * slope + own
+        step = (sharpness * slope * off - own * (y - expected)) / curvature
+        y = (y + step.clip(-1.5, 1.5)).clip(*self.box.f)
         y, width = spread(y, 1 / np.sqrt(curvature), self.box.f, self.counts.f)
         return y, _logistic(y), width
 

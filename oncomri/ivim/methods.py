@@ -29,7 +29,7 @@ class Method:
     noise: float | None
 
     # b-values × voxels in a block, and the number of voxels that the method learns from.
-    block_values = 200_000
+    block_values = 300_000
     sample_size = 0
 
     @property

@@ -13,11 +13,10 @@ from oncomri.ivim.curves import (
     lifted,
     nodes,
     per_voxel,
-    pick,
 )
 from oncomri.ivim.least_squares import Optimum
 
-_GRID_Q = 12
+_GRID_Q = 10
 # A mean signal at or below 0 has no logarithm, and counts as this share of the highest.
 _LEAST_SIGNAL = 1e-4
 # Cutoffs lie at least this factor apart, and this far below the highest b.
@@ -39,8 +38,9 @@ def solve(curves: Curves, limits: Limits) -> Optimum:
     q = _grid_q(curves, b, limits, rest, a_fast)
     q, rss = _newton(curves, b, limits, rest, a_fast, q)
     best = first_axis_argmax(-np.fmin(rss, np.inf))
-    d, q, a_fast = pick(d, best), pick(q, best), pick(a_fast, best)
-    rest = rest.reshape(len(b), -1).take(best * len(best) + np.arange(len(best)), axis=1)
+    chosen = best * len(best) + np.arange(len(best))
+    d, q, a_fast = d.take(chosen), q.take(chosen), a_fast.take(chosen)
+    rest = rest.reshape(len(b), -1).take(chosen, axis=1)
     for _ in range(2):
         q, rss = _newton(curves, b, limits, rest, a_fast, q)
 
@@ -87,9 +87,10 @@ def _grid_q(
     weighted = (rest * lifted(curves.root, rest)).reshape(len(b), -1)
     score = per_voxel(fast, weighted).reshape(len(q), *a_fast.shape)
     score -= lifted(per_voxel(fast * fast, curves.root**2) / 2, score) * a_fast
-    best = first_axis_argmax(score)
-    middle = best.clip(1, len(q) - 2)
-    before, at, after = (pick(score, middle + offset) for offset in (-1, 0, 1))
+    middle = first_axis_argmax(score).clip(1, len(q) - 2)
+    # One index serves all three, into the scores from successive nodes on.
+    index = (middle - 1) * middle.size + np.arange(middle.size).reshape(middle.shape)
+    before, at, after = (score[offset:].take(index) for offset in range(3))
     vertex = (after - before) / (2 * (2 * at - before - after).clip(1e-12, np.inf))
     return q[middle] + (q[1] - q[0]) * vertex.clip(-1, 1)
 
