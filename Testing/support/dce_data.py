@@ -1,11 +1,12 @@
-"""Readers for the DCE reference data."""
+"""Readers for the DCE reference data, and ways to spoil an exam."""
 
 import csv
+from dataclasses import replace
 
 import numpy as np
+from support.shared_data import shared_data
 
 from oncomri.series import DCESeries, FlipAngleSeries
-from support.shared_data import shared_data
 
 
 def osipi(name):
@@ -39,3 +40,14 @@ def madym():
     signal = np.array([image(name) for name in frames])
     exam = DCESeries(signal, times - times[0], 20, 4, np.diag([2.93, 2.93, 4, 1]), vfa)
     return exam, image("roi/tumour", "u1") > 0
+
+
+def frames(exam, kept):
+    return replace(exam, signal=exam.signal[kept], times=exam.times[kept])
+
+
+def moved(exam, frame):
+    """With the body two rows further on from this frame."""
+    return replace(
+        exam, signal=np.concatenate([exam.signal[:frame], np.roll(exam.signal[frame:], 2, axis=2)])
+    )

@@ -83,13 +83,20 @@ class ArterialInput:
         )
         self.notes.append(f"The table holds {kind}.")
         needed = 0.9 * (frames[-1] - arrival)
-        lasts = times[-1] - bolus.onset(times, plasma)[1]
+        at_frames = len(times) == len(frames) and np.allclose(times, frames, rtol=0, atol=0.1)
+        frame, start = bolus.onset(times, plasma)
+        lasts, interval = times[-1] - start, times[frame + 1] - times[frame]
+        if interval > bolus.LONGEST_INTERVAL and not at_frames:
+            raise InputError(
+                f"As the bolus arrives the table's rows are {interval:.3g} s apart, too far to follow it. "
+                "Check the unit of its times."
+            )
         if lasts < needed:
             raise InputError(
                 f"After the bolus the table lasts {lasts:.3g} s and the exam {frames[-1] - arrival:.0f} s. "
                 "Extend the table, or check the unit of its times."
             )
-        if len(times) != len(frames) or not np.allclose(times, frames, atol=0.1):
+        if not at_frames:
             lag = arrival - bolus.arrival_of(times, plasma)
             if not _SAME_CLOCK[0] <= lag <= _SAME_CLOCK[1]:
                 self.notes.append(f"The table's times are moved by {lag:+.1f} s, to meet the exam's bolus.")

@@ -5,9 +5,9 @@ from numpy.typing import ArrayLike
 
 from oncomri.body import find_body
 from oncomri.dce import bolus
-from oncomri.dce.enhancement import AREA_WINDOW, shared_noise
-from oncomri.dce.kinetics import check_frames
-from oncomri.dce.spgr import b1_fraction, checked_t1, convert, on_grid
+from oncomri.dce.enhancement import AREA_WINDOW, own_noise, shared_noise
+from oncomri.dce.kinetics import check_duration, check_frames
+from oncomri.dce.spgr import b1_fraction, checked_sequence, checked_t1, convert, on_grid
 from oncomri.dce.t1 import checked_angles, solve_t1
 from oncomri.errors import InputError
 from oncomri.series import DCESeries, checked_tr
@@ -18,6 +18,8 @@ BLOOD_T1 = 1440.0
 _GRACE = 1.0
 # s. An arrival that is read from tissue can be this late, and the baseline keeps clear of that.
 _TISSUE_LAG = 3.0
+# s after arrival, by when the curves are smooth.
+_SETTLING = 45.0
 
 
 class Dynamics:
@@ -27,6 +29,7 @@ class Dynamics:
         times = exam.times
         if len(times) < 2:
             raise InputError("A dynamic exam needs frames before and after the injection, but has one frame.")
+        check_duration(times)
         self.exam, self.times, self.signal = exam, times, exam.signal.reshape(len(times), -1)
         self.body = _without_holes(find_body(exam, threads), exam.measured)
         self.notes: list[str] = []
@@ -47,7 +50,10 @@ class Dynamics:
         count = int(np.searchsorted(times, self.arrival + _GRACE - doubt, "right"))
         self.baseline = slice(first, max(count, first + 1))
         # Slow frames are too few for each voxel to show its own noise.
-        self.noise = shared_noise(curves) if self.slow else None
+        self._shared_noise = shared_noise(curves) if self.slow else None
+        # The bends of the first pass would be taken for noise.
+        settled = int(np.searchsorted(times, self.arrival + _SETTLING))
+        self._settled = slice(max(min(settled, len(times) - bolus.FRAMES_FOR_NOISE), 0), None)
         if not self.slow:
             check_frames(times)
             if self.baseline.stop - first == 1:
@@ -66,16 +72,28 @@ class Dynamics:
         signal[: self.baseline.start] = baseline
         return signal, baseline
 
+    def noise(self, signal: np.ndarray) -> np.ndarray | float:
+        """The SD of a frame of each of these curves."""
+        return own_noise(signal[self._settled]) if self._shared_noise is None else self._shared_noise
+
     def _find_arrival(self, times: np.ndarray, curves: np.ndarray) -> float:
-        ratio = bolus.earliest_curve(curves).astype(float)
+        ratio, sharp = bolus.earliest_curve(times, curves)
+        ratio = ratio.astype(float)
+        if not sharp:
+            self.notes.append("No voxel enhances sharply, so the bolus arrival is uncertain. Check it.")
         frame, crossing = bolus.onset(times, ratio - 1)
         if round(bolus.frame_interval(times, times[frame]), 1) > bolus.LONGEST_INTERVAL:
             return float(times[frame])
         check_frames(times)
+        if crossing > times[-1] - 10:
+            raise InputError("The exam ends as the bolus arrives. Add the later frames.")
         # A small artery is lost among the early tissue, but can be found now that the time is roughly known.
         artery = bolus.find_artery(curves, np.arange(curves.shape[1]), times, crossing - 15)
         if len(artery):
             mean = curves[:, artery].mean(axis=1, dtype=float)
+            # Only the last of the baseline counts, since the body may have moved before that.
+            before = max(np.searchsorted(times, times[mean.argmax()] - 15), 1)
+            mean[:before] = mean[max(before - 2, 0) : before].mean()
             sooner = bolus.onset(times, mean - mean[0])[1]
             if sooner < crossing + 1:
                 ratio, crossing = mean, sooner
@@ -86,7 +104,14 @@ class Dynamics:
             with np.errstate(all="ignore"):
                 converted = convert(ratio, np.ones(1), np.array(BLOOD_T1), np.array(angle), tr, 1)
             rise = converted if np.isfinite(converted).all() else rise
-        return round(bolus.arrival_of(times, rise), 2)
+        arrival = round(bolus.arrival_of(times, rise), 2)
+        lead = arrival - times[0]
+        if lead < -2 * _GRACE or (lead < _GRACE + _TISSUE_LAG and bolus.fades(curves)):
+            raise InputError(
+                "The exam has no baseline: contrast agent is already there in its first frame. Add the "
+                "earlier frames. If the first frame does precede the bolus, give the arrival time, in s."
+            )
+        return arrival
 
 
 def _without_holes(body: np.ndarray, measured: np.ndarray | None) -> np.ndarray:
@@ -108,11 +133,7 @@ class Calibration:
 
     def __init__(self, dynamics: Dynamics, t1: ArrayLike | None, b1: ArrayLike | None) -> None:
         exam, body = dynamics.exam, dynamics.body
-        if exam.flip_angle is None or exam.tr is None:
-            needs = {"the flip angle (degrees)": exam.flip_angle, "TR (ms)": exam.tr}
-            missing = " and ".join(name for name, value in needs.items() if value is None)
-            raise InputError(f"Concentration needs {missing}, which the exam does not state. Give its value.")
-        self.flip_angle, self.tr = exam.flip_angle, exam.tr
+        self.flip_angle, self.tr = checked_sequence(exam.flip_angle, exam.tr)
         self._t1 = self._b1 = self.b1_source = None
         if b1 is not None:
             on_grid(b1, exam.shape, "B1")

@@ -9,7 +9,7 @@ from oncomri.blocks import Progress, at_least_two, map_voxels, spans
 from oncomri.dce.arterial import ArterialInput
 from oncomri.dce.bolus import LONGEST_INTERVAL
 from oncomri.dce.dynamics import BLOOD_T1, Calibration, Dynamics
-from oncomri.dce.enhancement import ENHANCING_RULES, SLOW_MAPS, InitialArea, describe_curves, own_noise
+from oncomri.dce.enhancement import ENHANCING_RULES, SLOW_MAPS, InitialArea, describe_curves
 from oncomri.dce.kinetics import OUTPUTS, Solver, blank, check_model
 from oncomri.dce.model import STANDARD_DOSE, tofts
 from oncomri.dce.result import REASONS, DCEFit, State
@@ -214,7 +214,7 @@ class Fitter:
     def _kernel(self, voxels: np.ndarray) -> dict[str, np.ndarray]:
         dynamics = self._dynamics
         curves, state, signal, baseline, t1, angle = self._curves(voxels)
-        noise = own_noise(signal) if dynamics.noise is None else dynamics.noise
+        noise = dynamics.noise(signal)
         area, unfitted = self._area.of(curves), np.flatnonzero(state)
         if self.slow:
             after = slice(dynamics.baseline.stop, None)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 from numpy.typing import ArrayLike
 
-from oncomri.blocks import Progress, map_voxels, product
+from oncomri.blocks import Progress, map_voxels
 from oncomri.dce import search
 from oncomri.dce.lattice import DELAY_STEP, KEP_NODES, KEP_STEP, Lattice
 from oncomri.dce.model import Plasma, as_plasma
@@ -15,8 +15,8 @@ from oncomri.series import checked_mask, checked_times
 
 MODELS = ("extended", "plain")
 LEAST_FRAMES = 6
-# s. A shorter exam is timed in minutes.
-_LEAST_DURATION = 30.0
+# s. A shorter exam is timed in minutes, and a longer one in ms.
+_LEAST_DURATION, _MOST_DURATION = 30.0, 20_000.0
 _BLOCK_VALUES, _BLOCK_VOXELS = 1_300_000, 16_384
 
 
@@ -50,28 +50,27 @@ class Solver:
         check_model(model)
         self._lattice = Lattice(times, plasma, fit_delay)
         self._extended, self._fit_delay = model == "extended", bool(fit_delay)
-        self.block_size = max(min(_BLOCK_VALUES // len(times), _BLOCK_VOXELS) // search.TILE, 1) * search.TILE
+        self.block_size = min(_BLOCK_VALUES // len(times) + 1, _BLOCK_VOXELS)
 
     def __call__(self, block: np.ndarray, drift: np.ndarray | None = None) -> list[np.ndarray]:
         """`drift` is the change in each curve from one SD of an error that all its frames share."""
-        lattice, (frames, count) = self._lattice, block.shape
-        padded = _padded(block)
-        total = np.einsum("tv,tv->v", padded, padded)[:count].astype(float)
+        lattice, frames = self._lattice, len(block)
+        curves, sums, total = lattice.project(block)
         known = np.isfinite(total)
-        padded[:, np.flatnonzero(~known)] = 0
-        projected = product(lattice.basis, padded)
-        delay, kep = (node[:count] for node in search.start(lattice, projected, self._extended))
-        curves = projected.T[:count].copy()
+        curves[~known] = 0
+        delay, kep = search.start(lattice, curves, self._extended)
         # What lies outside the basis is noise.
-        noise = (total - np.vecdot(curves, curves)) / max(frames - len(projected), 1)
+        noise = (total - np.vecdot(curves, curves)) / max(frames - len(lattice.basis), 1)
         ve, vp, kep, delay, explained = search.refine(lattice, curves, delay, kep, noise, self._extended)
 
+        # Without leakage kep is arbitrary, and the errors are those at a usual one.
+        kep[ve == 0] = KEP_NODES // 2
         rate = lattice.kep[0] * np.exp(KEP_STEP * kep)
         residual = np.maximum(total - explained, 0)
         variance = residual / (frames - 2 - self._extended - self._fit_delay)
         nearest = np.rint(np.fmax([delay, kep], 0)).astype(np.intp)
         if drift is not None:
-            drift = lattice.products(product(lattice.basis, _padded(drift)).T[:count].copy(), *nearest)[0]
+            drift = lattice.products(lattice.project(drift)[0], *nearest)[0]
         gram = lattice.gram.take(nearest[0] * KEP_NODES + nearest[1], axis=0).T
         errors = standard_errors(
             gram, variance, drift, ve * rate, rate, vp if self._extended else None, self._fit_delay
@@ -81,7 +80,7 @@ class Solver:
             at_bound |= (vp == 0) | (vp == 1)
         if self._fit_delay:
             at_bound |= (delay == 0) | (delay == len(lattice.delays) - 1)
-        variation = total - padded.sum(axis=0)[:count].astype(float) ** 2 / frames
+        variation = total - sums**2 / frames
         values = np.array(
             [
                 60 * ve * rate,
@@ -137,8 +136,14 @@ def check_model(model: str) -> None:
 def check_frames(times: np.ndarray) -> None:
     if len(times) < LEAST_FRAMES:
         raise InputError(f"A Tofts fit needs {LEAST_FRAMES} or more frames, not {len(times)}.")
-    if np.ptp(times) < _LEAST_DURATION:
-        raise InputError(f"The frames span {np.ptp(times):g}, which looks like minutes. Give the times in s.")
+    check_duration(times)
+
+
+def check_duration(times: np.ndarray) -> None:
+    span = np.ptp(times)
+    if not _LEAST_DURATION <= span <= _MOST_DURATION:
+        unit = "minutes" if span < _LEAST_DURATION else "milliseconds"
+        raise InputError(f"The frames span {span:g}, which looks like {unit}. Give the times in s.")
 
 
 def checked_curves(values: ArrayLike, name: str) -> np.ndarray:
@@ -152,10 +157,3 @@ def blank(name: str, shape: tuple[int, ...]) -> np.ndarray:
     """The map of this name before any voxel is fitted."""
     flag = name in ("at_bound", "enhancing")
     return np.zeros(shape, bool) if flag else np.full(shape, np.nan, np.float32)
-
-
-def _padded(block: np.ndarray) -> np.ndarray:
-    count = block.shape[1]
-    padded = np.empty((len(block), count + -count % search.TILE), np.float32)
-    padded[:, :count], padded[:, count:] = block, 0
-    return padded

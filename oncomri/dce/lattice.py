@@ -26,7 +26,7 @@ COARSE_DELAYS, COARSE_KEPS = np.s_[::20], np.s_[12::9]
 _BASIS_ERROR = 2e-4
 # The leakage is so smooth in ln kep that this many Chebyshev points give it to 2 parts in 100,000.
 _EXACT_RATES = 32
-_DELAYS_AT_ONCE = 8
+_DELAYS_AT_ONCE, _CACHED_VALUES = 8, 40_000
 
 
 class Lattice:
@@ -63,9 +63,19 @@ class Lattice:
             columns = curves[:, :, 0], curves[:, :, 1], vascular[run, None], shift[run, None]
             for entry, pair in enumerate(combinations_with_replacement(columns, 2)):
                 gram[run, :, entry] = np.vecdot(*pair)
-        self.basis, self.gram = basis.astype(np.float32), gram.reshape(-1, 10)
+        self.basis, self.gram = basis, gram.reshape(-1, 10)
         self.leakage = table.reshape(-1, 2, rank)
         self.vascular = np.stack([vascular, shift], axis=1, dtype=np.float32)
+
+    def project(self, block: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The curves (frames, voxels) in the basis, as (voxels, rank); their sums; and their sums of squares."""
+        projected = np.empty((block.shape[1], len(self.basis)), np.float32)
+        sums, squares = np.empty((2, len(projected)), np.float32)
+        for span in spans(len(projected), max(_CACHED_VALUES // len(block), 2)):
+            curves = block[:, span].astype(float)
+            projected[span] = rounded_product(curves.T, self.basis.T)
+            sums[span], squares[span] = curves.sum(axis=0), np.einsum("tv,tv->v", curves, curves)
+        return projected, sums.astype(float), squares.astype(float)
 
     def products(self, curves: np.ndarray, delay: np.ndarray, kep: np.ndarray) -> tuple[np.ndarray, ...]:
         """The products of `curves` (voxels, rank) with L, U, P and D at their own nodes, and `gram` there."""
@@ -74,6 +84,11 @@ class Lattice:
         np.einsum("vcr,vr->vc", self.leakage.take(node, axis=0), curves, out=dots[:2].T)
         np.einsum("vcr,vr->vc", self.vascular.take(delay, axis=0), curves, out=dots[2:].T)
         return dots.astype(float), self.gram.take(node, axis=0).T.copy()
+
+
+def rounded_product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """In float32, from float64: BLAS's last digit depends on where in a block a voxel lies."""
+    return product(left, right.astype(float, copy=False)).astype(np.float32)
 
 
 def _interpolation(kep: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -7,15 +7,23 @@ and its result is interpolated between the last two nodes.
 
 import numpy as np
 
-from oncomri.blocks import product, spans
-from oncomri.dce.lattice import COARSE_DELAYS, COARSE_KEPS, DELAY_STEP, KEP_NODES, KEP_STEP, Lattice
+from oncomri.blocks import spans
+from oncomri.dce.lattice import (
+    COARSE_DELAYS,
+    COARSE_KEPS,
+    DELAY_STEP,
+    KEP_NODES,
+    KEP_STEP,
+    Lattice,
+    rounded_product,
+)
 
-# Voxels are padded to a multiple of this, so that BLAS rounds each the same wherever it lies in a block.
-TILE = 512
+# Voxels on the coarse grid at once, to stay in the cache.
+_TILE = 512
 # In nodes. A step in kep no longer than this is taken on the tangent, with no move to another node.
-_SHORT_STEP = 1.5
-# The longest step in kep shrinks, so that a voxel of pure noise settles too.
-_FIRST_STEP, _SHRINKAGE = 12.0, 0.75
+_SHORT_STEP = 1.0
+# The longest step in kep. It is halved at every turn, so that a voxel of pure noise settles too.
+_FIRST_STEP = 24.0
 _FIRST_STRIDE = 4
 # The widest bracket of delays that a result is interpolated in.
 _WIDEST = 4
@@ -35,7 +43,7 @@ def amplitudes(
 
 
 def start(lattice: Lattice, curves: np.ndarray, most_vp: float) -> tuple[np.ndarray, np.ndarray]:
-    """The best coarse node of each of `curves` (rank, voxels), as indices of delay and kep.
+    """The best coarse node of each of `curves` (voxels, rank), as indices of delay and kep.
 
     This is `amplitudes` without vp's upper bound, on L and P of unit length, which halves its arithmetic.
     """
@@ -44,17 +52,18 @@ def start(lattice: Lattice, curves: np.ndarray, most_vp: float) -> tuple[np.ndar
     leakage = lattice.leakage[nodes, 0] / np.sqrt(ll)
     vascular = lattice.vascular[COARSE_DELAYS, :1] / np.sqrt(pp[:, :1]) * bool(most_vp)
     cosine = lp / np.sqrt(ll * pp) * bool(most_vp)
-    atoms = np.concatenate([*leakage, vascular[:, 0]], dtype=np.float32)
+    atoms = np.concatenate([*leakage, vascular[:, 0]])
     # Whole arrays, since numpy is slower to broadcast.
     cosine, stretch, highest = (
-        values.astype(np.float32).repeat(TILE, axis=2)
+        values.astype(np.float32).repeat(_TILE, axis=2)
         for values in (cosine, 1 / np.maximum(1 - cosine**2, 1e-6), np.sqrt(ll))
     )
-    labels = np.arange(nodes.size, dtype=np.int32)[:, None].repeat(TILE, axis=1)
+    labels = np.arange(nodes.size, dtype=np.int32)[:, None].repeat(_TILE, axis=1)
     zero, ve, vp = np.zeros((3, *cosine.shape), np.float32)
-    best = np.empty(curves.shape[1], np.int32)
-    for span in spans(len(best), TILE):
-        dots = product(atoms, curves[:, span])
+    padded = np.pad(curves, [(0, -len(curves) % _TILE), (0, 0)])
+    best = np.empty(len(padded), np.int32)
+    for span in spans(len(best), _TILE):
+        dots = rounded_product(atoms, padded[span].T)
         gain, yp = dots[: nodes.size].reshape(cosine.shape), dots[nodes.size :, None]
         np.subtract(gain, np.multiply(yp, cosine, out=ve), out=ve)
         ve *= stretch
@@ -72,7 +81,7 @@ def start(lattice: Lattice, curves: np.ndarray, most_vp: float) -> tuple[np.ndar
         bits &= ~0xFF
         bits |= labels
         best[span] = bits.max(axis=0) & 0xFF
-    return np.divmod(nodes.ravel()[best], KEP_NODES)
+    return np.divmod(nodes.ravel()[best[: len(curves)]], KEP_NODES)
 
 
 def refine(
@@ -92,11 +101,15 @@ def refine(
     # The nearest nodes known to lie before and after each voxel's best delay, and what was found there.
     ends = np.empty((6, 2, count))
     ends[:] = np.array([[np.nan] * 2] * 5 + [[-1, last + 1]])[..., None]
-    voxels, longest, stride, rounds = np.arange(count), _FIRST_STEP, _FIRST_STRIDE, 0
+    voxels, stride, rounds = np.arange(count), _FIRST_STRIDE, 0
+    # The longest step, with the sign of the last one.
+    limit = np.full(count, _FIRST_STEP)
     while len(voxels):
-        found = _at_node(lattice, curves, delay, kep, max(longest, _SHORT_STEP), most_vp)
+        found = _at_node(lattice, curves, delay, kep, np.abs(limit), most_vp)
         position, slope = found[2], found[4]
-        moving = np.abs(position - kep) > _SHORT_STEP + 1e-9
+        step = position - kep
+        moving = np.abs(step) > _SHORT_STEP + 1e-9
+        limit = np.where(moving, np.where(step * limit < 0, -limit / 2, limit), _FIRST_STEP)
         settled = np.flatnonzero(~moving)
         slots = voxels[settled] + count * ~(slope[settled] < 0)
         for store, values in zip(ends.reshape(6, -1), (*found, delay), strict=True):
@@ -115,14 +128,21 @@ def refine(
         close = ((rising - falling) * width * DELAY_STEP < noise) & (width <= _WIDEST) & (held[0] == held[1])
         going = np.flatnonzero((width > 1) & ~close & (np.abs(slope) > 0) | moving)
         kep = np.rint(position[going]).astype(np.intp)
-        voxels, delay, noise, curves = (array.take(going, axis=0) for array in (voxels, delay, noise, curves))
-        longest, rounds = longest * _SHRINKAGE, rounds + 1
+        voxels, delay, limit, noise, curves = (
+            array.take(going, axis=0) for array in (voxels, delay, limit, noise, curves)
+        )
+        rounds += 1
         stride = _FIRST_STRIDE * max(rounds - 1, 1)
     return _between(lattice, ends)
 
 
 def _at_node(
-    lattice: Lattice, curves: np.ndarray, delay: np.ndarray, kep: np.ndarray, longest: float, most_vp: float
+    lattice: Lattice,
+    curves: np.ndarray,
+    delay: np.ndarray,
+    kep: np.ndarray,
+    longest: np.ndarray,
+    most_vp: float,
 ) -> tuple[np.ndarray, ...]:
     """ve, vp, the position of kep, the explained sum of squares, and the cost's slope along the delay."""
     (yl, yu, yp, yd), (ll, lu, lp, ld, uu, up, ud, pp, pd, _) = lattice.products(curves, delay, kep)

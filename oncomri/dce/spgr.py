@@ -34,12 +34,13 @@ def concentration(
     signal is 0 or less, or brighter than any T1 can make it.
     """
     values = np.asarray(signal, float)
-    angle = checked_flip_angle(flip_angle) * (1 if b1 is None else b1_fraction(b1))
+    flip_angle, tr = checked_sequence(flip_angle, tr)
+    angle = flip_angle * (1 if b1 is None else b1_fraction(b1))
     check_relaxivity(relaxivity)
     known = [np.asarray(baseline, float), checked_t1(t1), np.asarray(angle)]
     before, t1_before, angles = (on_grid(array, values.shape[1:], "baseline, T1 or B1") for array in known)
     with np.errstate(all="ignore"):
-        return convert(values, before, t1_before, angles, checked_tr(tr), relaxivity)
+        return convert(values, before, t1_before, angles, tr, relaxivity)
 
 
 def convert(
@@ -52,6 +53,14 @@ def convert(
     odds = np.asarray(share / (1 - share))
     odds[(odds <= 0) | (share == 1)] = np.nan
     return (np.log1p(odds * tipped) - tr / t1) * (1000 / (tr * relaxivity))
+
+
+def checked_sequence(flip_angle: float | None, tr: float | None) -> tuple[float, float]:
+    if flip_angle is None or tr is None:
+        needs = {"the flip angle (degrees)": flip_angle, "TR (ms)": tr}
+        missing = " and ".join(name for name, value in needs.items() if value is None)
+        raise InputError(f"Concentration needs {missing}, which the exam does not state. Give its value.")
+    return checked_flip_angle(flip_angle), checked_tr(tr)
 
 
 def check_relaxivity(relaxivity: float) -> None:

@@ -43,6 +43,8 @@ def fit_t1(
     """
     images = checked_curves(signal, "signal")
     angles, shape = checked_angles(flip_angles, len(images)), images.shape[1:]
+    if tr is None:
+        raise InputError("T1 needs the TR of the flip-angle images. Give it in ms.")
     if np.ptp(tr) > 0:
         raise InputError(f"The flip-angle images need one TR, but have {describe(tr)} ms.")
     tr = checked_tr(np.max(tr))
