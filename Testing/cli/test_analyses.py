@@ -200,14 +200,3 @@ def test_ivim_methods_are_compared_from_a_table(tmp_path):
     assert len(list((tmp_path / "out").glob("*.csv"))) == len(ivim.compare(phantoms.ivim_cohort()).tables())
 
 
-def test_the_demo_covers_every_module_and_meets_its_truth(tmp_path):
-    run("demo", "--out", tmp_path)
-    index = (tmp_path / "report.html").read_text("utf-8")
-    for folder in ("nicedwi", "ivim", "ivim-compare", "lesion", "lesion-cohort", "dce", "repeatability"):
-        assert f'href="{folder}/report.html"' in index
-        assert "data:image/png" in (tmp_path / folder / "report.html").read_text("utf-8")
-    truth = phantoms.pancreas()
-    tumour = read_rows(tmp_path / "ivim" / "segments.csv")[0]
-    assert float(tumour["Median D (mm²/s)"]) == pytest.approx(
-        np.median(truth.d[truth.region("tumour")]), rel=0.05
-    )

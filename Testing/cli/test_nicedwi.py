@@ -62,7 +62,7 @@ def test_segments_give_the_best_contrast_and_a_table(exam, tmp_path):
         ("--use-b 700", "no image at b = 700"),
         ("--a-c -1", "a_c"),
         ("--threshold 5", "No voxel reaches"),
-        ("--best-contrast a b", "no segment 'a'"),
+        ("--best-contrast a b", "needs --segments"),
         ("--format dicom", "need a DICOM exam"),
         ("--exam 2", "no diffusion exam 2"),
     ],

@@ -73,7 +73,7 @@ class Analysis(click.Command):
             for name in ("segment", "prior_segment", "artery", "best_contrast"):
                 if options.get(name):
                     raise InputError(
-                        f"--{name.replace('_', '-')} needs --segments, the file of the segments."
+                        f"--{name.replace('_', '-')} needs --segments, their file."
                     )
         self._check(**options)
 
