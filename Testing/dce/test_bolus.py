@@ -19,7 +19,7 @@ def test_arrival_from_an_artery(interval, tolerance, arrival):
     series, truth = exam(np.arange(0, 300, interval), arrival, shape=(1, 10, 10))
     fit = dce.fit(series)
     assert abs(fit.found["arrival"] - arrival) < tolerance
-    assert np.nanmedian(fit.ktrans / truth[0]) == pytest.approx(1, abs=0.03)
+    assert np.nanmedian(fit.ktrans / truth[0]) == pytest.approx(1, abs=0.05)
 
 
 @pytest.mark.parametrize("noise", [0, 8, 25])

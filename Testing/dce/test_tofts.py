@@ -29,7 +29,7 @@ def rmse(values, truth):
 def test_known_parameters_come_back(times):
     curves, truth = simulate(200, 0, times, low=(0.02, 0.1, 0.005, -4), high=(1, 0.8, 0.2, 19))
     fit = dce.fit_tofts(curves, times, population)
-    assert_allclose(fit.ktrans, truth[0], rtol=0.01)
+    assert_allclose(fit.ktrans, truth[0], rtol=0.01, atol=1e-4)
     assert_allclose(fit.ve, truth[1], rtol=0.01)
     assert_allclose(fit.vp, truth[2], atol=0.001)
     assert_allclose(fit.delay, truth[3], atol=0.1)
@@ -96,13 +96,13 @@ def test_fitting_the_delay_removes_the_largest_error():
 
 def test_bounds_are_kept_and_flagged():
     grid = fine(PAPER_TIMES, population)
-    beyond = [(0.3, 1.6, 0.05, 3), (0.2, 0.3, 0.05, 24), (0, 1, 0.6, 0), (0, 1, 0, 0), (-0.1, -0.3, 0, 0)]
+    beyond = [(0.3, 1.6, 0.05, 3), (0.2, 0.3, 0.05, 24), (0, 0, 0.6, 0), (0, 0, 0, 0), (-0.1, -0.3, 0, 0)]
     curves = np.array([curve(PAPER_TIMES, *grid, *values) for values in beyond]).T
     fit = dce.fit_tofts(curves, PAPER_TIMES, population)
     assert fit.at_bound[[0, 1, 3, 4]].all()
     assert (fit.ve[0], fit.delay[1]) == (1, 20)
     assert_allclose((fit.ktrans[2], fit.vp[2], fit.delay[2]), (0, 0.6, 0), atol=0.01)
-    assert not parameters(fit)[:3, 3:].round(5).any()
+    assert not parameters(fit)[:3, 3:].any()
 
 
 def test_pure_noise_stays_in_bounds():

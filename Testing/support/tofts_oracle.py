@@ -17,7 +17,7 @@ def population(times):
 
 def curve(times, grid, plasma, ktrans, ve, vp, delay):
     """`plasma` is sampled on the even `grid`. The convolution is exact for straight lines between samples."""
-    x = max(ktrans / 60 / ve * (grid[1] - grid[0]), 1e-7)
+    x = max(ktrans / 60 / (ve or 1) * (grid[1] - grid[0]), 1e-7)
     decay, mean = np.exp(-x), -np.expm1(-x) / x
     leakage = lfilter([1 - mean, mean - decay], [1, -decay], plasma)
     return np.interp(times - delay, grid, ve * leakage + vp * plasma, left=0)

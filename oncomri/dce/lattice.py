@@ -68,7 +68,7 @@ class Lattice:
         self.vascular = np.stack([vascular, shift], axis=1, dtype=np.float32)
 
     def project(self, block: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The curves (frames, voxels) in the basis, as (voxels, rank); their sums; and their sums of squares."""
+        """The curves (frames, voxels) as (voxels, rank) in the basis, their sums and sums of squares."""
         projected = np.empty((block.shape[1], len(self.basis)), np.float32)
         sums, squares = np.empty((2, len(projected)), np.float32)
         for span in spans(len(projected), max(_CACHED_VALUES // len(block), 2)):

@@ -51,12 +51,12 @@ def start(lattice: Lattice, curves: np.ndarray, most_vp: float) -> tuple[np.ndar
     ll, lp, pp = (lattice.gram[nodes, entry, None] for entry in (0, 2, 7))
     leakage = lattice.leakage[nodes, 0] / np.sqrt(ll)
     vascular = lattice.vascular[COARSE_DELAYS, :1] / np.sqrt(pp[:, :1]) * bool(most_vp)
-    cosine = lp / np.sqrt(ll * pp) * bool(most_vp)
+    overlap = lp / np.sqrt(ll * pp) * bool(most_vp)
     atoms = np.concatenate([*leakage, vascular[:, 0]])
     # Whole arrays, since numpy is slower to broadcast.
     cosine, stretch, highest = (
         values.astype(np.float32).repeat(_TILE, axis=2)
-        for values in (cosine, 1 / np.maximum(1 - cosine**2, 1e-6), np.sqrt(ll))
+        for values in (overlap, 1 / np.maximum(1 - overlap**2, 1e-6), np.sqrt(ll))
     )
     labels = np.arange(nodes.size, dtype=np.int32)[:, None].repeat(_TILE, axis=1)
     zero, ve, vp = np.zeros((3, *cosine.shape), np.float32)
