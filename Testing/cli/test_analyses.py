@@ -198,5 +198,3 @@ def test_ivim_methods_are_compared_from_a_table(tmp_path):
     io.write_table(tmp_path / "cohort.csv", phantoms.ivim_cohort())
     run("ivim-compare", tmp_path / "cohort.csv", "--out", tmp_path / "out")
     assert len(list((tmp_path / "out").glob("*.csv"))) == len(ivim.compare(phantoms.ivim_cohort()).tables())
-
-

@@ -40,7 +40,9 @@ def test_the_examples_run_beside_the_demo(page, demo, monkeypatch):
     for line in "".join(examples(page, "sh")).splitlines():
         if line.startswith("oncomri ") and "--out" in (arguments := shlex.split(line, comments=True)):
             run(*arguments[1:])
-            assert "report.html" in read_record(demo.parent / arguments[arguments.index("--out") + 1])["files"]
+            assert (
+                "report.html" in read_record(demo.parent / arguments[arguments.index("--out") + 1])["files"]
+            )
 
 
 def test_every_link_leads_somewhere():
@@ -49,4 +51,7 @@ def test_every_link_leads_somewhere():
             assert (page.parent / file).is_file(), (page.name, file)
             if anchor:
                 headings = re.findall(r"^#+ (.*)", (page.parent / file).read_text("utf-8"), re.MULTILINE)
-                assert anchor in [heading.lower().replace(" ", "-") for heading in headings], (page.name, anchor)
+                assert anchor in [heading.lower().replace(" ", "-") for heading in headings], (
+                    page.name,
+                    anchor,
+                )

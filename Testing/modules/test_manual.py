@@ -2,7 +2,9 @@ import pytest
 import slicer
 from support.manual import PAGES, examples, is_for_slicer
 
-CONSOLE = {page.stem: code for page in PAGES if (code := "".join(filter(is_for_slicer, examples(page, "python"))))}
+CONSOLE = {
+    page.stem: code for page in PAGES if (code := "".join(filter(is_for_slicer, examples(page, "python"))))
+}
 
 
 @pytest.mark.parametrize("page", CONSOLE)

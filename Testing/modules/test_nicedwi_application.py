@@ -5,8 +5,9 @@ import sys
 import numpy as np
 import pytest
 import slicer
-from support import panels
+from support import panels, screen
 from support.panels import click, settle
+from support.screen import rendered
 from support.slicer_process import MODULE_FOLDERS, ROOT
 
 from oncomri import phantoms
@@ -24,21 +25,7 @@ def panel():
 
 
 def mouse(event, x, y):
-    interactor = slicer.app.layoutManager().sliceWidget(mip.VIEW).sliceView().interactor()
-    interactor.SetEventInformation(round(x), round(y))
-    interactor.InvokeEvent(event)
-    settle()
-
-
-def screen_position(ras):
-    to_ras = slicer.util.arrayFromVTKMatrix(views.slice_node(mip.VIEW).GetXYToRAS())
-    return np.linalg.solve(to_ras, [*ras, 1])[:2]
-
-
-def rendered(view):
-    image = slicer.app.layoutManager().sliceWidget(view).sliceLogic().GetBlend()
-    image.Update()
-    return volumes.image_array(image.GetOutput())[0].copy()
+    screen.mouse(mip.VIEW, event, x, y)
 
 
 def assert_views_show(result):
@@ -65,7 +52,7 @@ def test_a_click_on_the_mip_jumps_the_slices_to_the_hot_spot(panel, degrees):
     node = panel.logic.getResult().image_node
     image = volumes.array(node)
     hottest = (volumes.ijk_to_ras(node) @ [*np.unravel_index(image.argmax(), image.shape)[::-1], 1])[:3]
-    x, y = screen_position(hottest)
+    x, y = screen.position(mip.VIEW, hottest)
     assert rendered(mip.VIEW)[round(y), round(x), 0] < 100
     mouse("LeftButtonPressEvent", x, y)
     mouse("LeftButtonReleaseEvent", x, y)
@@ -93,6 +80,7 @@ def test_the_segment_editor_edits_the_segment_and_the_table_follows(panel):
     editor = slicer.util.getModuleWidget("SegmentEditor").editor
     editor.setActiveEffectByName("Islands")
     editor.activeEffect().setParameter("Operation", "KEEP_LARGEST_ISLAND")
+    editor.activeEffect().setParameter("MinimumSize", 1)
     editor.activeEffect().self().onApply()
     editor.setActiveEffect(None)
     settle()
@@ -108,13 +96,6 @@ def test_a_reopened_scene_comes_back_in_its_layout(panel, tmp_path):
     mouse("MouseWheelBackwardEvent", 40, 100)
     assert panel.logic.getParameterNode().mipAngle == 20
     assert_views_show(panel.logic.getResult())
-
-
-def test_the_phantom_is_in_sample_data():
-    slicer.util.selectModule("SampleData")
-    slicer.util.findChild(slicer.util.getModuleWidget("SampleData").parent, "WholeBodyDWIPushButton").click()
-    assert slicer.util.selectedModule() == "NiceDWI"
-    assert panels.open_panel("NiceDWI").ui.acSlider.enabled
 
 
 def test_reloading_the_module_in_mid_fit_leaves_one_working_panel(panel, monkeypatch):

@@ -62,7 +62,7 @@ class Outcome:
 
 
 class Analysis(click.Command):
-    """Its function takes `threads` beside the options. `check` finds their faults without reading an image."""
+    """Its function takes `threads` beside the options. `check` finds their faults, reading no image."""
 
     def __init__(self, *arguments: Any, check: Callable[..., object], **more: Any) -> None:
         super().__init__(*arguments, **more)
@@ -72,9 +72,7 @@ class Analysis(click.Command):
         if not options["segments"]:
             for name in ("segment", "prior_segment", "artery", "best_contrast"):
                 if options.get(name):
-                    raise InputError(
-                        f"--{name.replace('_', '-')} needs --segments, their file."
-                    )
+                    raise InputError(f"--{name.replace('_', '-')} needs --segments, their file.")
         self._check(**options)
 
     def run(self, options: Mapping[str, Any], threads: int | None) -> Outcome:
