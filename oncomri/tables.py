@@ -109,7 +109,8 @@ class Table(Mapping[str, Sequence[Any]]):
 
     def labels(self, heading: str) -> list[str]:
         """Names that identify rows. Those that differ only in case or spacing take their first spelling."""
-        texts = [" ".join(text.split()) for text in self.texts(heading)]
+        # Some programs write the whole number 1 as 1.0.
+        texts = [re.sub(r"^(\d+)[.,]0$", r"\1", " ".join(text.split())) for text in self.texts(heading)]
         if "" in texts:
             raise self.error(texts.index(""), heading, "the cell is empty. Fill it in, or remove the row.")
         first: dict[str, str] = {}

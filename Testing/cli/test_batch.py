@@ -175,6 +175,7 @@ def test_every_fault_of_a_manifest_is_named_before_any_work(manifest, tmp_path):
         ("Trace", "perhaps", "neither yes nor no"),
         ("b_c", "high", "high"),
         ("b_c", "-5", "b_c"),
+        ("Box mm", "NaN", "give a number"),
         ("Analysis", "t2", "give the analysis"),
     ],
 )
@@ -190,6 +191,7 @@ def test_a_manifest_as_people_save_it_and_no_name_leaves_it(manifest, tmp_path, 
     rows = [
         line.replace(",", ";").replace("/", "\\") + ";12,5" for line in manifest.read_text().splitlines()[1:]
     ]
+    rows = [row.replace(";1;", ";1,0;") for row in rows]
     header = "PATIENT ID;visit;Input;Segmentation;Date of birth;box-mm"
     manifest.write_text("\r\n".join(["Our trial", "", header, *rows, ";;;;;"]), "utf-8-sig")
     assert "not used: Date of birth" in batch(manifest)

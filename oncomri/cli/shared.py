@@ -1,5 +1,6 @@
 """The options and the progress bar that the commands have in common."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -35,8 +36,8 @@ class _WordOrFile(click.ParamType[Any]):
 def number_or_file(name: str) -> click.ParamType[Any]:
     def parse(text: str) -> float | None:
         numbers = readings(text)
-        if numbers and "," in text:
-            raise InputError(f"Write {text!r} with a decimal point, and no thousands separator.")
+        if (numbers and "," in text) or re.fullmatch(r"[\d.,]+ ?m?s", text):
+            raise InputError(f"Write {text!r} with a decimal point, and no thousands separator or unit.")
         return numbers.get(".")
 
     return _WordOrFile(name, parse)

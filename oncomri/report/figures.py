@@ -1,6 +1,7 @@
 """Draws pictures and plots. It uses no pyplot, so it needs no screen and may run on any thread."""
 
 import io
+import textwrap
 
 import matplotlib
 import numpy as np
@@ -11,6 +12,7 @@ from oncomri.plots import COLOURS, Lines, Plot, Surface
 from oncomri.report.document import Picture, StoredPicture
 
 _SIZE_INCHES, _DPI = (4.4, 3.7), 110
+_TITLE_WIDTH = 46
 _OUTLINE_COLOURS = ("#ff5a3c", "#35b6ff")
 
 
@@ -21,10 +23,10 @@ def png(item: Picture | StoredPicture | Plot, dpi: int = _DPI) -> bytes:
         tall = isinstance(item, Picture) and item.pixels.shape[0] * item.aspect > 1.5 * item.pixels.shape[1]
         figure = Figure((_SIZE_INCHES[0], _SIZE_INCHES[1] * (1.7 if tall else 1)), dpi)
         axes = figure.add_axes(
-            (0.07, 0.06, 0.82, 0.85) if isinstance(item, Picture) else (0.17, 0.14, 0.78, 0.76)
+            (0.03, 0.04, 0.82, 0.85) if isinstance(item, Picture) else (0.17, 0.13, 0.78, 0.75)
         )
         # Segment names end up in titles and legends, and a dollar sign in one is not mathematics.
-        axes.set_title(item.title, parse_math=False)
+        axes.set_title(textwrap.fill(item.title, _TITLE_WIDTH), parse_math=False)
         if isinstance(item, Picture):
             _draw_picture(figure, axes, item)
         else:
@@ -49,7 +51,7 @@ def _draw_picture(figure: Figure, axes: Axes, picture: Picture) -> None:
     for x, side in zip((0.02, 0.95), picture.sides, strict=True):
         axes.text(x, 0.5, side, transform=axes.transAxes, color="#e08a00", weight="bold")
     axes.set(xticks=[], yticks=[])
-    figure.colorbar(image, ax=axes, fraction=0.05, pad=0.03, shrink=0.8)
+    figure.colorbar(image, ax=axes, fraction=0.05, pad=0.03, shrink=0.8, format="%g")
 
 
 def _draw_lines(axes: Axes, plot: Lines) -> None:

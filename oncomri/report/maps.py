@@ -27,8 +27,8 @@ def report(title: str, regions: Regions, table: Columns, more: Sequence[Section]
     ]
     facts = grid_facts(series.shape, fit.ijk_to_ras, fit.unfitted) | {"Method": fit.summary()}
     sections = [
-        Section(f"Slice {index + 1} of {series.shape[0]}", ["Unfitted voxels are black."], figures=pictures),
         Section("Segments", table=table, figures=curves),
+        Section(f"Slice {index + 1} of {series.shape[0]}", ["Unfitted voxels are black."], figures=pictures),
         *more,
         Section("Exam and fit", series.source.notes, facts),
     ]

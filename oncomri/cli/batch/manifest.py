@@ -1,6 +1,7 @@
 """Turns a manifest into jobs. Every row is checked, and every fault named, before any work starts."""
 
 import difflib
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -124,8 +125,11 @@ class Manifest:
             return [flag] if text.casefold() in _YES else parameter.secondary_opts
         several = parameter.multiple or parameter.nargs > 1
         values = [part.strip() for part in text.split(";")] if several else [text]
-        if readings(text) and parameter.type not in (click.STRING, shared.NUMBERS, shared.PATH):
-            values = [f"{self._table.number(index, heading):.15g}"]
+        takes_a_number = isinstance(parameter.type, click.types.FloatParamType | click.types.IntParamType)
+        if takes_a_number or (parameter.name == "t1" and readings(text)):
+            if math.isnan(number := self._table.number(index, heading)):
+                raise self._table.error(index, heading, "give a number, or empty the cell for the default.")
+            values = [f"{number:.15g}"]
         values = [str(self._path(v)) if shared.names_a_file(parameter.type, v) else v for v in values]
         if isinstance(parameter, click.Argument):
             return values
