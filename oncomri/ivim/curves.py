@@ -179,7 +179,7 @@ def exponential(b: np.ndarray, rate: np.ndarray) -> np.ndarray:
 
 def per_voxel(matrix: np.ndarray, values: np.ndarray) -> np.ndarray:
     """`matrix @ values`. Not by BLAS, whose rounding of a voxel depends on its place in the block."""
-    return np.einsum("ij,jv->iv", matrix, values, order="C")
+    return np.einsum("ij,jv->iv", np.ascontiguousarray(matrix), values)
 
 
 def dot(left: np.ndarray, right: np.ndarray) -> np.ndarray:
