@@ -49,6 +49,15 @@ def test_a_movement_is_not_the_bolus(frame):
     assert dce.Fitter(moved(still, frame)).arrival == pytest.approx(dce.Fitter(still).arrival, abs=1)
 
 
+@pytest.mark.parametrize("duration", [10, 25])
+def test_a_slow_injection_stays_out_of_the_baseline(duration):
+    series, _ = exam()
+    agent = np.mean([dce.parker(series.times, 30 + lag) for lag in np.linspace(0, duration, 50)], axis=0)
+    signal = signal_of(agent[:, None, None, None] * np.linspace(0.05, 1, 16), 1440)
+    fit = dce.fit(replace(series, signal=np.random.default_rng(0).normal(signal, 4), vfa=None), t1=1440)
+    assert fit.found["baseline_frames"] >= 5 and agent[fit.found["baseline_frames"] - 1] < 0.05 * agent.max()
+
+
 def test_the_clock_may_start_anywhere():
     series, _ = exam()
     usual, later = dce.fit(series), dce.fit(replace(series, times=series.times + 43_200))

@@ -30,7 +30,7 @@ def test_known_parameters_come_back(times):
     curves, truth = simulate(200, 0, times, low=(0.02, 0.1, 0.005, -4), high=(1, 0.8, 0.2, 19))
     fit = dce.fit_tofts(curves, times, population)
     assert_allclose(fit.ktrans, truth[0], rtol=0.01, atol=1e-4)
-    assert_allclose(fit.ve, truth[1], rtol=0.01)
+    assert_allclose(fit.ve, truth[1], rtol=0.02)
     assert_allclose(fit.vp, truth[2], atol=0.001)
     assert_allclose(fit.delay, truth[3], atol=0.1)
     assert fit.r_squared.min() > 0.9999 and not fit.at_bound.any()

@@ -92,7 +92,7 @@ class Dynamics:
         if len(artery):
             mean = curves[:, artery].mean(axis=1, dtype=float)
             # Only the last of the baseline counts, since the body may have moved before that.
-            before = max(np.searchsorted(times, times[mean.argmax()] - 15), 1)
+            before = max(np.searchsorted(times, min(times[mean.argmax()] - 15, crossing - 10)), 1)
             mean[:before] = mean[max(before - 2, 0) : before].mean()
             sooner = bolus.onset(times, mean - mean[0])[1]
             if sooner < crossing + 1:

@@ -20,8 +20,8 @@ DELAY_RANGE = (-5.0, 20.0)
 DELAY_STEP = 0.125
 KEP_NODES = 121
 KEP_STEP = float(np.log(KEP_RANGE[1] / KEP_RANGE[0])) / (KEP_NODES - 1)
-# The search starts from the best of every so many nodes.
-COARSE_DELAYS, COARSE_KEPS = np.s_[::20], np.s_[12::9]
+# The search starts from the best of these nodes. Curves of low kep are much alike, so few of those serve.
+COARSE_DELAYS, COARSE_KEPS = np.s_[::20], [21, 42, 53, 61, 68, 75, 82, 90, 99, 109]
 # Of a curve's length, the most that the basis may miss.
 _BASIS_ERROR = 2e-4
 # The leakage is so smooth in ln kep that this many Chebyshev points give it to 2 parts in 100,000.
