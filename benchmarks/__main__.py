@@ -1,3 +1,4 @@
+import compileall
 import subprocess
 import sys
 
@@ -13,6 +14,8 @@ SUBJECTS = (
     "batch",
 )
 
+# As after an install, so that no start-up includes compiling.
+compileall.compile_dir("oncomri", quiet=1)
 # A process each, so that none inherits another's memory.
 for subject in sys.argv[1:] or SUBJECTS:
     subprocess.run([sys.executable, "-m", f"benchmarks.{subject}"], check=True)

@@ -1,6 +1,8 @@
 """Ownership between nodes, and the versioned records that they carry through a saved scene."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import slicer
@@ -83,6 +85,17 @@ def file_under(node: Node, parent_item: int) -> None:
         hierarchy.SetItemParent(item, parent_item)
     else:
         hierarchy.CreateItem(parent_item, node)
+
+
+@contextmanager
+def unannounced(node: Node) -> Iterator[None]:
+    """Change a node without its modified event."""
+    before = node.GetDisableModifiedEvent()
+    node.SetDisableModifiedEvent(True)
+    try:
+        yield
+    finally:
+        node.SetDisableModifiedEvent(before)
 
 
 def write_record(node: Node, key: str, record: dict[str, Any]) -> None:

@@ -140,10 +140,12 @@ class SegmentsLogic(ModuleLogic):
         table = results.part_or_new(exam, self.group, "table", tables.CLASS_NAME, "table")
         tables.store(table, columns)
         plain = {heading: np.asarray(cells).tolist() for heading, cells in columns.items()}
-        nodes.write_record(
-            exam, f"{self.group}.Result", {"columns": plain, "summary": summary, "settings": applied}
-        )
-        settings.remember(exam, f"{self.group}.Settings", chosen)
+        # Told of a change, a sequence would copy its image into the views again.
+        with nodes.unannounced(exam):
+            record = {"columns": plain, "summary": summary, "settings": applied}
+            nodes.write_record(exam, f"{self.group}.Result", record)
+            settings.remember(exam, f"{self.group}.Settings", chosen)
+        self.getParameterNode().parameterNode.Modified()
         settings.write(
             self.getParameterNode(), {"exam": exam} | settings.recall(exam, f"{self.group}.Settings")
         )

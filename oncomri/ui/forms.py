@@ -34,8 +34,12 @@ def say(label: Widget, text: str) -> None:
 
 def enable(control: Widget, waiting_for: str = "") -> None:
     """Enable a control, or disable it with a tooltip that says what it waits for."""
-    if control.property("usualToolTip") is None:
+    before = control.property("waitingFor")
+    if before == waiting_for:
+        return
+    if before is None:
         control.setProperty("usualToolTip", control.toolTip)
+    control.setProperty("waitingFor", waiting_for)
     control.enabled = not waiting_for
     control.toolTip = waiting_for or control.property("usualToolTip")
 
@@ -51,6 +55,9 @@ def offer(combo: Widget, choices: Sequence[str], current: str | None = None) -> 
 
 def list_ticks(listing: Widget, ticks: Sequence[tuple[str, Any, bool]]) -> None:
     """Fill a list that wraps across the panel with (text, value, ticked) items."""
+    if listing.count == len(ticks) and listing.property("listed") == repr(ticks):
+        return
+    listing.setProperty("listed", repr(ticks))
     # Items are reused, because the one that was just clicked must outlive its signal.
     while listing.count > len(ticks):
         listing.takeItem(listing.count - 1)
