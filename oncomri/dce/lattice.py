@@ -106,8 +106,8 @@ def _spanning(curves: np.ndarray) -> np.ndarray:
     basis: list[np.ndarray] = []
     while True:
         lengths = np.sqrt(np.einsum("ct,ct->c", rest, rest))
-        # numpy's dot products are quickest in multiples of 16.
-        if lengths.max() < (1e-7 if len(basis) % 16 else _BASIS_ERROR):
+        # numpy's dot products are quickest in multiples of 4.
+        if lengths.max() < (1e-7 if len(basis) % 4 else _BASIS_ERROR):
             return np.array(basis)
         basis.append(rest[lengths.argmax()] / lengths.max())
         rest -= np.einsum("ct,t->c", rest, basis[-1])[:, None] * basis[-1]
