@@ -1,11 +1,15 @@
-"""The exact search for a lesion's core, beside labelling the whole volume at 100 thresholds."""
+"""The exact search for a lesion's core, beside labelling the whole volume at 100 thresholds.
 
+The argument `rates` simulates cohorts instead.
+"""
+
+import sys
 import time
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, stats
 
 from benchmarks.measure import core_seconds, duration, peak_megabytes, ratio, row, table
 from oncomri import DWISeries, lesion, phantoms
@@ -35,7 +39,7 @@ def disc(j: int, i: int, radius: int = 8) -> np.ndarray:
     return roi
 
 
-def main() -> None:
+def speed() -> None:
     usual, large = phantoms.breast(EXAM), phantoms.breast(EXAM, lesion_scale=3)
     headings = "ROI", "Area", "OncoMRI", "The sweep", "Ratio", "Jaccard", "The sweep's Jaccard"
     table("Lesion core, three directions of 50 × 288 × 288, one core, from the signal", *headings)
@@ -78,5 +82,26 @@ def main() -> None:
         row(name, duration(core_seconds(work, 2)), f"{peak_megabytes(work):.0f} MB")
 
 
+def rates(cohorts: int = 500) -> None:
+    """34 cancers and 29 benign lesions, as in the paper, whose two features are normal with a known AUC."""
+    random, malignant = np.random.default_rng(0), np.arange(63) < 34
+    table("Simulated cohorts of 63 lesions", "Measure", "True AUC", "Mean AUC", "Interval holds the truth")
+    for shift in (0, 0.4, 1):
+        found: dict[str, list[tuple[float, float, bool]]] = {"SDAC": [], "Classifier": []}
+        for seed in range(cohorts):
+            sdac, acmb = 10 + random.normal(size=(2, len(malignant))) + shift * malignant
+            cohort = {"Pathology": malignant.astype(int), "SDAC": sdac, "ACMB": acmb}
+            trained = lesion.evaluate(cohort, seed=seed)
+            for name, weights in zip(
+                found, ([1, 0], [*trained.classifier.coefficients.values()]), strict=True
+            ):
+                truth = stats.norm.cdf(shift * sum(weights) / np.linalg.norm(weights) / 2**0.5)
+                curve = trained.results[name]
+                found[name].append((truth, curve.auc, curve.interval[0] <= truth <= curve.interval[1]))
+        for name, results in found.items():
+            truth, auc, held = np.mean(results, axis=0)
+            row(name, f"{truth:.3f}", f"{auc:.3f}", f"{held:.1%}")
+
+
 if __name__ == "__main__":
-    main()
+    rates() if sys.argv[1:] == ["rates"] else speed()

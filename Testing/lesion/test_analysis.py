@@ -3,8 +3,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from support.shared_data import scanner_case
 
-from oncomri import DWISeries, InputError, lesion, phantoms
+from oncomri import DWISeries, InputError, lesion, phantoms, read_dwi
 
 X, Y, Z = np.eye(3)
 NONE = np.zeros(3)
@@ -42,7 +43,7 @@ def test_features_worked_by_hand():
     assert found.acmb == pytest.approx(3 * (6 - 14) * 3)
     assert found.mean_adc == pytest.approx(2e-3 - 1e-3 * (6 + 8) / 36)
     assert json.loads(json.dumps(found.settings())) == {"bvalues": [0, 800], "cut": 1.37e-3, "directions": 3}
-    assert [curve.y.max() for curve in found.plot().curves] == found.jaccard.tolist()
+    assert [curve.y.max() for curve in found.plot().curves[:3]] == found.jaccard.tolist()
     assert lesion.analyse(*square(), cut=2.5e-3).acmb == pytest.approx(3 * 20 * 3)
 
 
@@ -134,9 +135,21 @@ def test_the_phantoms_lesions_are_found_from_loose_rois():
         truth, voi = phantom.region(name), found.vois[0].on_grid(phantom.dwi.shape)
         assert voi[truth].mean() > 0.9 and voi.sum() < 1.5 * truth.sum()
     assert cancer.sdac > 10 > benign.sdac and cancer.acmb > 0 > benign.acmb
+    *lines, limit = cancer.plot().curves
+    assert limit.points and limit.y.max() <= cancer.jaccard.max() and len(lines) == 3
     air = np.zeros(phantom.dwi.shape, bool)
     air[3, 2:8, 2:8] = True
     assert 0 < lesion.analyse(phantom.dwi, air).jaccard.min() < 0.6
+
+
+def test_a_real_trace_exam_gives_the_scanners_adc_and_no_sdac():
+    path, expected = scanner_case("siemens_vd11_prostate")
+    dwi, scanner = read_dwi(path), expected["scanner_adc"]
+    angles = np.linspace(0, 2 * np.pi, 40)
+    circle = 9 * np.column_stack([np.cos(angles), np.sin(angles), 0 * angles]) + scanner["box_centre_ras_mm"]
+    found = lesion.analyse(dwi, lesion.roi_from_outline(circle, dwi.ijk_to_ras, dwi.shape))
+    assert found.area == pytest.approx(np.pi * 81, rel=0.1) and found.bvalues == (50, 800)
+    assert found.mean_adc == pytest.approx(1e-6 * scanner["median"], rel=0.1) and np.isnan(found.sdac)
 
 
 def test_two_readers_dice():
@@ -166,6 +179,18 @@ def test_a_classifier_scores_only_lesions_with_its_settings():
         assert np.isnan(lesion.lesion_table([("A", other)], classifier)["Probability of malignancy"][0])
         with pytest.raises(InputError, match=message):
             classifier.probability(other)
+
+
+def test_a_classifier_saved_as_version_1_opens():
+    classifier = lesion.Classifier.from_json(
+        """{
+          "format": "oncomri-lesion-classifier", "version": 1,
+          "intercept": -1.0, "coefficients": {"SDAC": 0.1, "ACMB": 0.01},
+          "bvalues": [0.0, 800.0], "cut": 0.00137, "directions": 3, "malignant": 34, "benign": 29
+        }"""
+    )
+    assert classifier == lesion.Classifier(-1.0, {"SDAC": 0.1, "ACMB": 0.01}, (0, 800), 1.37e-3, 3, 34, 29)
+    assert classifier.probability(lesion.analyse(*square())) == pytest.approx(0.66374, abs=1e-5)
 
 
 def test_lesion_tables_are_a_cohort():

@@ -1,7 +1,10 @@
 import numpy as np
 import pytest
 from scipy import ndimage
+from support.shared_data import scanner_case
 
+import oncomri
+from oncomri.lesion import Maps
 from oncomri.lesion.search import best_voi
 
 
@@ -57,20 +60,31 @@ def test_equals_brute_force_on_random_volumes():
     assert grown > 100
 
 
-def test_the_curve_peaks_at_the_optimum_and_is_never_below_the_truth():
+def test_equals_brute_force_on_real_tissue():
+    maps = Maps(oncomri.read_dwi(scanner_case("siemens_vb17_mosaic_no_csa")[0]))
+    roi = np.hypot(*np.ogrid[-12:12, -12:12]) < 4
+    for direction in range(3):
+        values = maps.within(direction, np.s_[8:13, 40:64, 52:76])[1]
+        voi = search(values, 2, roi)
+        assert (voi.jaccard, voi.threshold) == brute_force(values, 2, roi)[:2]
+
+
+def test_the_curve_peaks_at_the_optimum_and_is_exact_or_an_upper_limit():
     for seed in range(25):
         values, plane, roi = random_case(seed)
         voi = search(values, plane, roi)
-        thresholds, curve = voi.curve()
+        thresholds, curve, exact = voi.curve()
+        assert exact[thresholds == voi.threshold].all()
         assert curve.max() == curve[thresholds == voi.threshold] == voi.jaccard
         truth = np.array([best_at(values, plane, roi, threshold)[0] for threshold in thresholds[::5]])
-        assert (curve[::5] >= truth).all(), seed
+        assert np.where(exact[::5], curve[::5] == truth, curve[::5] >= truth).all(), seed
 
 
 def test_the_curve_is_exact_while_nothing_leaves_the_box():
     values, roi = np.random.default_rng(0).normal(size=(3, 8, 8)).astype(np.float32), np.zeros((8, 8), bool)
     roi[2:6, 2:6] = True
-    thresholds, curve = search(values, 1, roi).curve()
+    thresholds, curve, exact = search(values, 1, roi).curve()
+    assert exact.all()
     assert curve.tolist() == [best_at(values, 1, roi, threshold)[0] for threshold in thresholds]
 
 

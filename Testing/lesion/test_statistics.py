@@ -69,17 +69,18 @@ def test_folds_are_seeded_stratified_and_keep_patients_together(table):
     assert not np.array_equal(lesion.evaluate(table, seed=1).folds, found.folds)
 
 
-def test_shuffled_labels_give_an_auc_near_a_half(table):
+def test_shuffled_labels_give_an_auc_near_a_half_and_intervals_that_hold_it(table):
     random = np.random.default_rng(0)
     shuffled = (table | {"Pathology": random.permutation(table["Pathology"])} for _ in range(100))
-    areas = [lesion.evaluate(each, repeats=2).results["Classifier"].auc for each in shuffled]
-    assert np.mean(areas) == pytest.approx(0.5, abs=0.03)
+    results = [lesion.evaluate(each, repeats=4).results["Classifier"] for each in shuffled]
+    assert np.mean([found.auc for found in results]) == pytest.approx(0.5, abs=0.03)
+    assert np.mean([found.interval[0] < 0.5 < found.interval[1] for found in results]) >= 0.9
 
 
 def test_the_binormal_curve_recovers_known_normals():
     random, y = np.random.default_rng(0), np.arange(20_000) % 2 == 0
     scores = np.where(y, random.normal(1.5, 2, len(y)), random.normal(0, 1, len(y)))
-    found = roc(np.exp(scores)[None], y, np.arange(len(y)))
+    found = roc(np.exp(scores), y, np.arange(len(y)))
     assert found.binormal_auc == pytest.approx(stats.norm.cdf(1.5 / 5**0.5), abs=0.01)
     assert found.binormal_sensitivity == pytest.approx(stats.norm.sf(stats.norm.ppf(0.9), 1.5, 2), abs=0.015)
     assert np.trapezoid(*found.binormal_curve[::-1]) == pytest.approx(found.binormal_auc, abs=0.002)
@@ -89,9 +90,7 @@ def test_the_binormal_curve_recovers_known_normals():
 def test_the_interval_covers_the_truth_even_if_a_patients_lesions_are_alike(copies):
     random, patient = np.random.default_rng(0), np.arange(60).repeat(copies)
     y, truth = patient < 33, stats.norm.cdf(1.3 / 2**0.5)
-    intervals = [
-        roc((random.normal(size=60)[patient] + 1.3 * y)[None], y, patient).interval for _ in range(600)
-    ]
+    intervals = [roc(random.normal(size=60)[patient] + 1.3 * y, y, patient).interval for _ in range(600)]
     assert 0.925 < np.mean([low < truth < high for low, high in intervals]) < 0.975
 
 
@@ -167,6 +166,13 @@ def test_a_bad_cell_is_named(table, heading, cell):
     with pytest.raises(InputError) as error:
         lesion.evaluate(table)
     assert f"row 7, column '{heading}'" in str(error.value)
+
+
+def test_spellings_of_a_subgroup_are_one_group_and_signs_are_not(table):
+    spellings = ["Spiculé", "spicule\u0301", "SPICULÉ.", "\uff33piculé", "ER+", "ER-"]
+    found = lesion.evaluate(table | {"Kind": (spellings * 11)[:62]}, repeats=1, subgroup_by="Kind")
+    sizes = {name: of["SDAC"].malignant + of["SDAC"].benign for name, of in found.subgroups.items()}
+    assert [sizes[f"Kind: {name}"] for name in ("Spiculé", "ER+", "ER-")] == [42, 10, 10]
 
 
 def test_conflicts_are_refused(table):

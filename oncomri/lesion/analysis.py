@@ -66,9 +66,15 @@ class Lesion:
         return is_oversized(self.area)
 
     def plot(self) -> Lines:
-        curves = [
-            Curve(name, *voi.curve()) for name, voi in zip(self.direction_names, self.vois, strict=True)
-        ]
+        """A line for each direction, and points where the search needed only an upper limit."""
+        curves, limits = [], []
+        for name, voi in zip(self.direction_names, self.vois, strict=True):
+            thresholds, jaccard, exact = voi.curve()
+            curves.append(Curve(name, thresholds[exact], jaccard[exact]))
+            limits.append((thresholds[~exact], jaccard[~exact]))
+        thresholds, jaccard = np.concatenate(limits, axis=1)
+        if len(thresholds):
+            curves.append(Curve("Upper limit", thresholds, jaccard, points=True))
         return Lines("Match of the VOI to the ROI", "auADC threshold", "Jaccard index", curves)
 
     def settings(self) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Trains a classifier on a cohort, and measures it against each feature and mean ADC."""
 
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,7 +11,7 @@ from oncomri.errors import InputError
 from oncomri.lesion import logistic
 from oncomri.lesion.classifier import Classifier
 from oncomri.lesion.cohort import Cohort, read_cohort
-from oncomri.lesion.roc import ROC, roc
+from oncomri.lesion.roc import ROC, held_out, roc
 from oncomri.plots import Curve, Lines
 from oncomri.tables import Columns, Table, from_rows
 
@@ -84,19 +85,19 @@ def evaluate(
     cohort = read_cohort(table, bvalues, cut, directions)
     notes = list(cohort.notes)
     classifier, folds, scores = _train(cohort, table.name, repeats, seed, notes)
-    measures = {"Classifier": scores} | {name: values[None] for name, values in cohort.features.items()}
+    measures = {"Classifier": scores} | cohort.features
     if cohort.mean_adc is not None:
-        measures["Mean ADC"] = -cohort.mean_adc[None]
+        measures["Mean ADC"] = -cohort.mean_adc
     if lacking := len(cohort.rows) if cohort.mean_adc is None else np.isnan(cohort.mean_adc).sum():
         notes.append(f"{lacking} lesion(s) have no mean ADC, and are left out of its ROC curve.")
 
     def results_in(group: np.ndarray) -> dict[str, ROC]:
         results = {}
         for name, values in measures.items():
-            used = group & np.isfinite(values[0])
+            used = group if values is scores else group & np.isfinite(values)
             if 0 < cohort.malignant[used].sum() < used.sum():
-                held_out = folds[:, used] if name == "Classifier" else None
-                results[name] = roc(values[:, used], cohort.malignant[used], cohort.patient[used], held_out)
+                dealt = folds[:, used] if values is scores else None
+                results[name] = roc(values[..., used], cohort.malignant[used], cohort.patient[used], dealt)
         return results
 
     results = results_in(np.ones(len(cohort.rows), bool))
@@ -115,7 +116,7 @@ def evaluate(
         seed=seed,
         rows=cohort.rows,
         folds=folds,
-        scores=scores,
+        scores=held_out(scores, folds),
     )
 
 
@@ -134,10 +135,10 @@ def _train(
         notes.append(f"One class has only {count} patients, so there are {count} folds, not {FOLDS}.")
     features = np.column_stack(list(cohort.features.values()))
     folds = logistic.deal_folds(malignant, cohort.patient, count, repeats, seed)
-    scores, penalised = np.empty(folds.shape), 0
+    scores, penalised = np.empty((repeats, count, len(features))), 0
     for repeat, fold in enumerate(folds):
         weights, separable = logistic.fit(features, malignant, fold != np.arange(count)[:, None])
-        scores[repeat] = weights[fold, 0] + (weights[fold, 1:] * features).sum(axis=1)
+        scores[repeat] = weights[:, :1] + (weights[:, None, 1:] * features).sum(axis=2)
         penalised += int(separable.sum())
     (weights,), (separable,) = logistic.fit(features, malignant, np.ones((1, len(features)), bool))
     if separable:
@@ -188,7 +189,8 @@ def _numeric_groups(table: Table, heading: str) -> dict[str, np.ndarray]:
 
 def _text_groups(table: Table, heading: str) -> dict[str, np.ndarray]:
     texts = [" ".join(text.split()) for text in table.texts(heading)]
-    keys = np.array([text.casefold() for text in texts])
+    # Not `key`, which would take ER+ and ER− for one group.
+    keys = np.array([unicodedata.normalize("NFKC", text).casefold().removesuffix(".") for text in texts])
     levels, first = np.unique(keys, return_index=True)
     if len(levels) > _MAX_LEVELS:
         raise InputError(

@@ -30,13 +30,18 @@ class ROC:
 def roc(
     scores: np.ndarray, malignant: np.ndarray, patient: np.ndarray, folds: np.ndarray | None = None
 ) -> ROC:
-    """`scores` (repeats, n) rise with suspicion, and both classes are present.
+    """`scores` (n,) rise with suspicion, and both classes are present.
 
-    With `folds` (repeats, n), the AUC is the mean of the folds' own. Curves are the mean of the repeats'.
+    With `folds` (repeats, n), `scores` (repeats, fold, n) are those of the model trained without each fold.
+    The AUC is then the mean of the held-out folds' own, and curves are the mean of the repeats'.
     """
     from scipy.special import ndtr, ndtri
 
-    auc, interval = _area(scores, malignant, patient, np.zeros(scores.shape, int) if folds is None else folds)
+    if folds is None:
+        scores, folds = scores[None, None], np.zeros((1, len(scores)), int)
+    training_error = _training_error(scores, malignant)
+    scores = held_out(scores, folds)
+    auc, interval = _area(scores, malignant, patient, folds, training_error)
     curves = [_empirical(repeat, malignant) for repeat in scores]
     curve = curves[0]
     if len(curves) > 1:
@@ -58,6 +63,20 @@ def roc(
     )
 
 
+def held_out(scores: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """Each lesion's score (repeats, n) from the model that did not see it."""
+    return np.take_along_axis(scores, folds[:, None], axis=1)[:, 0]
+
+
+def _training_error(scores: np.ndarray, malignant: np.ndarray) -> float:
+    """The AUC's standard error from the choice of training set, by a jackknife over the folds' models.
+
+    DeLong's error takes the model as fixed, which is far too hopeful where the features are weak.
+    """
+    areas = [[_share_below(row[malignant], row[~malignant]).mean() for row in repeat] for repeat in scores]
+    return float(np.sqrt((scores.shape[1] - 1) * np.var(areas, axis=1).mean()))
+
+
 def _empirical(scores: np.ndarray, malignant: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     step = np.unique(-scores, return_inverse=True)[1]
     false, true = (np.append(0, np.bincount(step, lesions).cumsum()) for lesions in (~malignant, malignant))
@@ -77,7 +96,7 @@ def _binormal(false: np.ndarray, true: np.ndarray) -> tuple[float, float] | None
 
 
 def _area(
-    scores: np.ndarray, malignant: np.ndarray, patient: np.ndarray, folds: np.ndarray
+    scores: np.ndarray, malignant: np.ndarray, patient: np.ndarray, folds: np.ndarray, training_error: float
 ) -> tuple[float, tuple[float, float]]:
     """The AUC, and DeLong's 95% interval on the logit scale, with a patient's lesions as one observation."""
     from scipy.special import expit, logit
@@ -106,7 +125,9 @@ def _area(
     for kind, count in zip(classes, patients, strict=True):
         placement = placed[kind] / times[kind]
         influence[kind] = (placement - placement.mean()) / len(placement) * np.sqrt(count / (count - 1))
-    half_width = _Z_95 * np.linalg.norm(np.bincount(patient, influence)) / (auc * (1 - auc))
+    # The same patients train and test, so the two errors are not independent: they add, not their squares.
+    error = np.linalg.norm(np.bincount(patient, influence)) + training_error
+    half_width = _Z_95 * error / (auc * (1 - auc))
     return auc, (float(expit(logit(auc) - half_width)), float(expit(logit(auc) + half_width)))
 
 

@@ -33,10 +33,10 @@ class VOI:
         whole[self.box] = self.mask
         return whole
 
-    def curve(self) -> tuple[np.ndarray, np.ndarray]:
-        """Rising thresholds, and the best Jaccard index at each.
+    def curve(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Rising thresholds, the best Jaccard index at each, and whether that index is exact.
 
-        Where a component that could not win has left the searched box, the index is an upper limit.
+        Where a component that could not win has left the searched box, the index is only an upper limit.
         """
         births = np.unique(np.concatenate([sections.birth for sections in self._searched]))
         births = births[births > self._floor]
@@ -44,11 +44,11 @@ class VOI:
         bottom = min(max(births[0], 0), births[max(at - 1, 0)])
         even = np.linspace(bottom, births[-1], _CURVE_POINTS, dtype=np.float32)
         thresholds = np.union1d(even, births[max(at - 3, 0) : at + 4])
-        jaccard = np.zeros(len(thresholds))
+        limits = np.zeros((2, len(thresholds)))
         for sections in self._searched:
             covered = (thresholds > sections.low) & (thresholds <= sections.high)
-            jaccard[covered] = _highest_jaccard(sections, thresholds[covered], self._roi_size)
-        return thresholds.astype(float), jaccard
+            limits[:, covered] = _jaccard_limits(sections, thresholds[covered], self._roi_size)
+        return thresholds.astype(float), limits[1], limits[0] == limits[1]
 
 
 def best_voi(
@@ -61,7 +61,7 @@ def best_voi(
     shape, size = (slices, *roi.shape), int(np.count_nonzero(roi))
     drawn = (slice(plane, plane + 1), *bounding_box(roi))
     radius = np.sqrt(size * spacing[1] * spacing[2] / np.pi)
-    margins = np.ceil(radius / spacing * [1.2, 0.4, 0.4]).astype(int) + np.array([2, 4, 4])
+    margins = np.ceil(radius / spacing * [1.0, 0.1, 0.1]).astype(int) + np.array([2, 4, 4])
     band: tuple[float, float] | None = (-np.inf, np.inf)
     # The Jaccard index, the threshold, and the index as a fraction.
     best = (0.0, -np.inf, 0, 1)
@@ -138,20 +138,22 @@ def _component(above: np.ndarray, plane: int, roi: np.ndarray) -> np.ndarray:
     return labels == met[(inside / (len(met) + outside))[met].argmax()]
 
 
-def _highest_jaccard(sections: Sections, thresholds: np.ndarray, size: int) -> np.ndarray:
+def _jaccard_limits(sections: Sections, thresholds: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """At each threshold, the best index of the components inside the box, and the most that any can have."""
     # Each section is paired with the thresholds during which it lasts.
     first, stop = np.searchsorted(thresholds, [sections.death, sections.birth], "right")
     section = np.repeat(np.arange(len(first)), stop - first)
     at = np.arange(len(section)) - (np.cumsum(stop - first) - stop)[section]
     inside, outside = sections.inside[section], sections.outside[section]
     leaves = sections.escape[section] >= thresholds[at]
-    jaccard = np.zeros(len(thresholds))
-    np.maximum.at(jaccard, at, inside / (size + outside))
+    enclosed = np.zeros(len(thresholds))
+    np.maximum.at(enclosed, at, ~leaves * inside / (size + outside))
+    jaccard = enclosed
     while True:
         # Dinkelbach's iteration finds the set of leaving sections that would match best if they joined.
         helps = leaves & (inside > jaccard[at] * outside)
         shared, extra = (np.bincount(at, part * helps, len(thresholds)) for part in (inside, outside))
         joined = shared / (size + extra)
         if not (joined > jaccard).any():
-            return jaccard
+            return enclosed, jaccard
         jaccard = np.maximum(jaccard, joined)
