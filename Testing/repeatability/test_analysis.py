@@ -100,6 +100,12 @@ def test_results_depend_on_the_seed_and_not_on_threads(result):
     assert repeatability.analyse(table, seed=1).tests != result.tests
 
 
+def test_the_order_of_columns_does_not_matter(result):
+    other = repeatability.analyse(dict(reversed(phantoms.dce_cohort().table.items())))
+    assert other.classification.accuracy == pytest.approx(result.classification.accuracy)
+    assert [test.z for test in other.tests] == pytest.approx([test.z for test in result.tests])
+
+
 def test_progress_rises_and_can_cancel():
     table, done = phantoms.dce_cohort().table, []
     repeatability.analyse(table, progress=done.append, **QUICK)

@@ -3,10 +3,13 @@ import json
 import numpy as np
 import pytest
 from scipy import stats
+from support.shared_data import shared_data
 
 from benchmarks.repeatability import false_changes
 from oncomri import InputError, phantoms
+from oncomri.io import read_table
 from oncomri.repeatability import NoiseModel, assess_change, fit_noise, read_pairs
+from oncomri.tables import from_rows, to_rows
 
 KTRANS = "Median Ktrans (1/min)"
 
@@ -27,6 +30,18 @@ def tumour(before, after, heading=KTRANS):
 @pytest.mark.parametrize("correlation", [0, 0.8])
 def test_a_model_from_20_pairs_finds_false_changes_5_percent_of_the_time(correlation):
     assert false_changes(20, correlation, 100) == pytest.approx(0.05, abs=0.017)
+
+
+def test_real_repeats_are_seldom_called_changed_by_the_other_subjects_model():
+    rows = to_rows(read_table(shared_data("dce", "qin_prostate_retest", "pairs.csv")))
+    verdicts = []
+    for subject in {row["subject"] for row in rows}:
+        own, others = (
+            from_rows([r for r in rows if (r["subject"] == subject) == is_own]) for is_own in (1, 0)
+        )
+        change = assess_change(fitted(others), own)
+        verdicts += np.column_stack([change.changed, change.jointly_changed]).tolist()
+    assert len(verdicts) == 48 and (np.sum(verdicts, axis=0) <= stats.binom.ppf(0.95, 48, 0.05)).all()
 
 
 def test_a_real_change_is_found_in_its_own_variable(model):
@@ -95,6 +110,26 @@ def test_a_model_keeps_to_its_method():
     assert (change.pairs.method, change.p.shape) == ("fixed", (14, 2))
     with pytest.raises(InputError, match="describes the method 'fixed'"):
         assess_change(model, read_pairs(table, method="free"))
+
+
+def test_a_model_saved_as_version_1_opens():
+    model = NoiseModel.from_json(
+        """{
+          "format": "OncoMRI noise model", "version": 1, "method": "auto", "pairs": 20,
+          "variables": [
+            {"name": "Median D (mm²/s)", "theta": 0.0, "theta_low": -0.8, "theta_high": 0.7, "scale": 0.001,
+             "sd": 0.1, "log_sd": 0.3, "lowest": 0.0005, "highest": 0.002, "pairs": 20, "zeros": 0},
+            {"name": "Skew", "theta": 1.0, "theta_low": 1.0, "theta_high": 1.0, "scale": 4.0,
+             "sd": 0.05, "log_sd": 0.0, "lowest": -1.0, "highest": 3.0, "pairs": 20, "zeros": 0}
+          ],
+          "correlation": [[1.0, 0.5], [0.5, 1.0]]
+        }"""
+    )
+    change = assess_change(model, {"Visit": [1, 2], "Median D (mm²/s)": [0.001, 0.0014], "Skew": [1, 1.1]})
+    t = stats.t.ppf(0.975, 20)
+    assert change.upper[0] == pytest.approx([0.001 * np.exp(t * 0.1 * np.exp(1 / 40)), 1 + t * 0.2])
+    assert change.changed.tolist() == [[True, False]]
+    assert (model.method, model.pairs, model.correlation[0, 1]) == ("auto", 20, 0.5)
 
 
 def test_a_saved_model_gives_the_same_answers_and_names_no_subject(model):

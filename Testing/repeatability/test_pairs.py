@@ -75,11 +75,26 @@ def test_one_date_settles_the_form_of_all():
         ("x_test", "x_re-test", "x"),
         ("x_visit_1", "x_visit_2", "x"),
         ("x.V1", "x.V2", "x"),
+        ("ADC_T1", "ADC_T2", "ADC"),
+        ("Test", "Retest", "Value"),
+        ("Visit 1", "Visit 2", "Value"),
+        ("Scan 1 (ml)", "Scan 2 (ml)", "Value (ml)"),
     ],
 )
 def test_wide_tables(first, second, name):
     pairs = read_pairs({"subject": ["A", "B"], second: [2, 4], first: [1, 3], "age": [50, 60]})
     assert (pairs.variables, values(pairs)) == ((name,), [[1, 2], [3, 4]])
+
+
+def test_relaxation_times_are_not_visits():
+    table = {"ID": ["A", "A"], "Scan": [1, 2], "Repeat": [1, 1], "Mean T1": [900, 950], "Mean T2": [80, 85]}
+    assert values(read_pairs(table)) == [[900, 80, 950, 85]]
+    with pytest.raises(InputError, match="which visit"):
+        read_pairs({"ID": ["A"], "Tumour T1 (ms)": [900], "Tumour T2 (ms)": [80]})
+
+
+def test_categories_that_look_like_measurements_are_passed_over():
+    assert read_pairs(long(Field=["3 T", "3 T", "1.5 T", "1.5 T"])).variables == ("x",)
 
 
 def test_a_wide_table_with_three_visits_or_two_units():
@@ -100,7 +115,7 @@ def test_a_wide_table_with_three_visits_or_two_units():
             "Median D (mm²/s);Median f;Median D* (mm²/s);Median S0;Median f blood;Mean D (mm²/s);SD f;Voxels",
             3,
         ),
-        ("suv;Median ADC;stiffness;Age;interval_days;scanner id", 3),
+        ("suv;Median ADC;stiffness;Age;Weight (kg);Index slice;interval_days;scanner id", 3),
     ],
 )
 def test_default_variables(headings, chosen):
@@ -153,6 +168,7 @@ def test_methods_are_not_mixed_and_only_first_scans_count():
     [
         (with_rows(long(), ("A", 1, 9)), {}, "rows 2 and 5"),
         (long() | {"x": [2, "high", 3, 4]}, {}, "row 2, column 'x'"),
+        (long(y=["1 %", "2.5%", "3 %", "4 %"]), {}, "row 1, column 'y'"),
         (long(Ktrans=[1, 2, -999, 4]), {}, "row 3, column 'Ktrans': -999 is negative"),
         (long() | {"Subject": ["A", "", "B", "B"]}, {}, "row 2, column 'Subject'"),
         (long() | {"Subject": list("ABCD")}, {}, "no tumour with values at two visits"),

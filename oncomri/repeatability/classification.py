@@ -9,6 +9,7 @@ import numpy as np
 from oncomri.blocks import Progress, for_each, spans
 from oncomri.repeatability.distances import MEASURES, Cohort
 from oncomri.repeatability.model import VariableNoise
+from oncomri.tables import key
 
 MAX_CLASSES = 30
 SNR = {"measured SNR": 1, "doubled SNR": 2}
@@ -50,6 +51,8 @@ def classify(
     noise = np.sqrt(cohort.differences.var(axis=0, ddof=1) / 2)
     biology = _biological_sd(cohort, noise)
     raw_sd, difference_sd = np.sqrt(cohort.raw_variance), np.sqrt(cohort.difference_variance)
+    # Random numbers go to the variables by name, so that the order of a table's columns changes nothing.
+    ranks = np.argsort(np.argsort([key(variable.name) for variable in variables]))
     blocks = spans(datasets, _BLOCK)
     counts = np.zeros((len(blocks), len(MEASURES), len(SNR), MAX_CLASSES))
 
@@ -58,11 +61,10 @@ def classify(
         return np.stack(columns, axis=-1)
 
     def simulate(block: int) -> None:
-        random = np.random.default_rng([seed, 2, block])
-        shape = (blocks[block].stop - blocks[block].start, MAX_CLASSES, len(variables))
-        centres = mean + spread * random.standard_normal(shape)
-        tumours = centres + biology * random.standard_normal(shape)
-        errors = noise * random.standard_normal((2, *shape))
+        shape = (4, blocks[block].stop - blocks[block].start, MAX_CLASSES, len(variables))
+        draws = np.random.default_rng([seed, 2, block]).standard_normal(shape).take(ranks, axis=-1)
+        centres = mean + spread * draws[0]
+        tumours, errors = centres + biology * draws[1], noise * draws[2:]
         raw_centres = original(centres) / raw_sd
         for column, snr in enumerate(SNR.values()):
             measured = tumours + errors / snr

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from oncomri.errors import InputError
 from oncomri.repeatability.visits import STAGES, TREATMENT
@@ -24,7 +24,8 @@ METHOD = ("Method", "Algorithm")
 
 _NAMING = set(map(key, (*SUBJECT, *SEGMENT, *VISIT, *OTHER_VISIT, *METHOD)))
 _BOOKKEEPING = re.compile(
-    r"\b(id|date|age|sex|interval|days|voxels|at a bound|unfitted|not fitted|unnamed)\b|^(row|index|no|n|#)$"
+    r"\b(id|date|age|sex|interval|days|voxels|at a bound|unfitted|not fitted|unnamed|slices?)\b"
+    r"|^(row|index|no|n|#|weight|height|bmi)$"
 )
 _SEGMENT_STATISTIC = re.compile(r"median|mean|sd|volume|nonenhancing")
 _PAPER = ("medianktrans", "medianve", "medianvp", "nonenhancing")
@@ -32,10 +33,11 @@ _PAPER = ("medianktrans", "medianve", "medianvp", "nonenhancing")
 _NOT_BY_DEFAULT = ("medians0", "medianfblood")
 _NEVER_NEGATIVE = re.compile(r"(median|mean)?(ktrans|ve|vp|kep|adc|d\*?|f|t1|t2|volume)")
 
-_MARK = (
-    rf"(?:(?:{'|'.join(STAGES)}){TREATMENT}(?:[ _]?\d)?"
-    r"|(?:visit|scan|session|exam|time[ _]?point|time|tp|v|t|day|week|month)[ _-]?\d+|[0-3ab])"
+_NAMED_MARK = (
+    rf"(?:{'|'.join(STAGES)}){TREATMENT}(?:[ _]?\d)?"
+    r"|(?:visit|scan|session|exam|time[ _]?point|time|tp|v|t|day|week|month)[ _-]?\d+"
 )
+_MARK = rf"(?:{_NAMED_MARK}|[0-3ab])"
 _WIDE = tuple(
     re.compile(pattern, re.I)
     for pattern in (
@@ -45,6 +47,9 @@ _WIDE = tuple(
         r"(?P<name>.*[a-z*]{2})(?P<visit>[0-3]|(?-i:Test|Retest|Pre|Post))",
     )
 )
+
+# A column of a wide table: its variable, its visit and its heading.
+_Column = tuple[str, str, str]
 
 
 def name_key(heading: str) -> str:
@@ -73,7 +78,9 @@ def is_measurement(heading: str) -> bool:
 
 def wide_variables(table: Table) -> dict[str, dict[str, str]]:
     """For each variable that has a column per visit, those columns' headings by visit."""
-    groups: dict[str, list[tuple[str, str, str]]] = {}
+    groups: dict[str, list[_Column]] = {}
+    # Headings such as "Test" and "Retest", which name only their visit.
+    unnamed: list[_Column] = []
     for heading in table:
         name, unit = split_unit(heading)
         # "x (ml, visit 1)" is read as "x (ml) (visit 1)".
@@ -81,10 +88,20 @@ def wide_variables(table: Table) -> dict[str, dict[str, str]]:
         for text, end in ((whole, ""), (name, f" ({unit})" if unit else "")):
             for found in filter(None, (pattern.fullmatch(text) for pattern in _WIDE)):
                 variable = found["name"] + end
-                groups.setdefault(name_key(variable), []).append((variable, found["visit"], heading))
+                if name_key(variable) and is_measurement(variable):
+                    groups.setdefault(name_key(variable), []).append((variable, found["visit"], heading))
+        if re.fullmatch(_NAMED_MARK, name, re.I) and key(name) not in _NAMING:
+            unnamed.append((f"Value ({unit})" if unit else "Value", name, heading))
+    return _by_visit(table, groups.values()) or _by_visit(table, [unnamed])
+
+
+def _by_visit(table: Table, groups: Iterable[list[_Column]]) -> dict[str, dict[str, str]]:
     variables, taken = {}, set[str]()
-    for group in groups.values():
+    for group in groups:
         columns = {visit: heading for _, visit, heading in group if heading not in taken}
+        # "Mean T1" and "Mean T2" are relaxation times. Only after a known quantity are T1 and T2 visits.
+        if set(map(key, columns)) == {"t1", "t2"} and not is_never_negative(group[0][0]):
+            continue
         if len(set(columns.values())) > 1:
             if len({unit_key(variable) for variable, _, _ in group}) > 1:
                 raise InputError(

@@ -1,5 +1,6 @@
 """Repeat pairs, from a long or a wide table."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +15,7 @@ from oncomri.repeatability.wording import counted, listed
 from oncomri.tables import Columns, Table, key
 
 MAX_VARIABLES = 200
+_WITH_UNIT = re.compile(r"[+−-]?\d[\d.,]*\s*(%|[^\W\d_]|1?/[a-z])")
 
 Names = str | Sequence[str] | None
 
@@ -144,7 +146,7 @@ def _choose(rows: Rows, columns: dict[str, dict[str, str]], variables: Names) ->
     if variables is not None:
         names = headings.find_variables(variables, list(columns), table.name)
     else:
-        numeric = [name for name in columns if any(map(table.is_numeric, columns[name].values()))]
+        numeric = [name for name in columns if any(_holds_numbers(table, h) for h in columns[name].values())]
         names = headings.default_variables(numeric)
         used = {heading for name in names for heading in columns[name].values()}
         if others := [
@@ -156,6 +158,12 @@ def _choose(rows: Rows, columns: dict[str, dict[str, str]], variables: Names) ->
     if len(names) > MAX_VARIABLES:
         raise InputError(f"{table.name} has {len(names)} variables. Choose at most {MAX_VARIABLES}.")
     return names
+
+
+def _holds_numbers(table: Table, heading: str) -> bool:
+    """Measurements typed with their unit count, so that they are refused and not passed over."""
+    with_unit = set(filter(_WITH_UNIT.match, table.texts(heading)))
+    return table.is_numeric(heading) or 2 * len(with_unit) > len(table.rows) > 3
 
 
 def _pair_rows(

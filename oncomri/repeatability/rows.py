@@ -114,7 +114,8 @@ class Rows:
             raise InputError(
                 f"{self.table.name}, rows {self.table.rows[earlier]} and {self.table.rows[row]}: the same "
                 f"measurement ({listed(names) or 'unnamed'}) has different values. Remove one, or tell them "
-                "apart in a column 'Subject', 'Segment', 'Visit' or 'Scan'."
+                "apart in a column 'Subject', 'Segment', 'Visit' or 'Scan'. Give each variable its own "
+                "column."
             )
 
 
