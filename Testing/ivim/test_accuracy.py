@@ -107,6 +107,20 @@ def test_noise_that_varies_across_the_image():
     assert np.sqrt(np.mean(errors[0] ** 2)) < 1.1 * rmse(ivim.fit(quiet), truth)[0]
 
 
+@pytest.mark.parametrize("repeats", [[30] + 8 * [6], 9 * [3], [4, 1, 1, 2, 2, 1, 3, 3, 3]])
+def test_pulsating_blood_does_not_discredit_the_quiet_images(repeats):
+    b, random = np.repeat([0, 10, 25, 50, 100, 200, 300, 400, 500.0], repeats), np.random.default_rng(0)
+    _, truth = workload(2000, 1, ranges=((0.8e-3, 2.5e-3), (0.02, 0.5), (0.02, 0.2)))
+    d, f, d_star = truth
+    blood = ivim.signal(b, d, 1, d_star, f) * random.normal(1, 0.6, (len(b), len(d)))
+    real, imaginary = random.normal(0, 0.05, (2, *blood.shape))
+    dwi = DWISeries(np.hypot(blood + ivim.signal(b, d, 0, d_star, 1 - f) + real, imaginary)[:, None, None], b)
+    fit = ivim.fit(dwi)
+    assert (rmse(fit, truth) < 0.85 * rmse(ivim.fit(dwi, "free"), truth)).all()
+    # f rests on b = 0, the most restless, and three images say little of its scatter.
+    assert coverage(fit, truth).min() > 0.85
+
+
 @pytest.mark.parametrize("magnitude", [True, False])
 def test_the_noise_floor_is_removed_only_from_magnitudes(magnitude):
     b = np.repeat([0, 20, 50, 100, 200, 500, 800, 1000.0], 4)

@@ -60,10 +60,10 @@ def test_liver_values(number):
 
 
 @pytest.mark.parametrize("number", LIVERS)
-def test_auto_predicts_unseen_images_within_a_percent_of_the_best(number):
+def test_auto_predicts_unseen_images_at_least_as_well_as_any_other_method(number):
     dwi, mask, _ = volunteer(number)
     errors = {method: held_out_error(dwi, mask, method) for method in ivim.METHODS}
-    assert errors["auto"] <= 1.01 * min(errors.values())
+    assert errors.pop("auto") <= min(errors.values())
 
 
 def test_a_spinal_cord_without_b_0():

@@ -6,6 +6,8 @@ is scaled to a highest value of 1. Voxels lie along the last axis of every array
 
 import math
 from dataclasses import dataclass
+from functools import reduce
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -61,6 +63,13 @@ class Estimate(NamedTuple):
     s0_sd: np.ndarray
 
 
+class Repeats(NamedTuple):
+    """At each b, the sum of `squares` between its images and its degrees of freedom, shaped like `root`."""
+
+    squares: np.ndarray
+    dof: np.ndarray
+
+
 @dataclass(frozen=True, eq=False)
 class Curves:
     """`y` (b, voxels) is the mean signal at each b times `root`, the square root of its acquisitions.
@@ -75,14 +84,20 @@ class Curves:
     scatter: np.ndarray
     images: np.ndarray
     scale: np.ndarray
+    repeats: Repeats | None
 
     def __len__(self) -> int:
         return self.y.shape[1]
 
     def take(self, voxels: np.ndarray) -> "Curves":
-        root = self.root if self.root.shape[1] == 1 else self.root.take(voxels, axis=1)
-        taken = (values.take(voxels, axis=-1) for values in (self.y, self.scatter, self.images, self.scale))
-        return Curves(self.b, root, *taken)
+        def part(values: np.ndarray) -> np.ndarray:
+            return values if values.shape[1] == 1 else values.take(voxels, axis=1)
+
+        y, scatter, images, scale = (
+            values.take(voxels, axis=-1) for values in (self.y, self.scatter, self.images, self.scale)
+        )
+        repeats = self.repeats and Repeats(self.repeats.squares.take(voxels, axis=1), part(self.repeats.dof))
+        return Curves(self.b, part(self.root), y, scatter, images, scale, repeats)
 
     def decay(self, rate: np.ndarray) -> np.ndarray:
         """root·exp(−b·rate), of shape (b, *rate.shape)."""
@@ -116,7 +131,7 @@ class Protocol:
         if averages is not None:
             self.averages[:, 0] = averages[self.rows]
         self.repeated = len(self.rows) > len(self.b)
-        self._members = (self.shell == np.arange(len(self.b))[:, None]).astype(np.float32)
+        self._starts = np.searchsorted(self.shell, np.arange(len(self.b) + 1))
         # b-values within 2% of each other are one nominal value.
         nominal = np.cumsum(np.diff(self.bvalues, prepend=-np.inf) > 0.02 * self.bvalues) - 1
         self.distinct = int(nominal[-1]) + 1
@@ -152,13 +167,20 @@ class Protocol:
         mean = images = images / scale
         scatter = np.zeros_like(scale)
         count = scatter + (weights > 0).sum(axis=0, dtype=np.float32)
+        repeats = None
         if self.repeated:
-            total = per_voxel(self._members, weights)
-            mean = per_voxel(self._members, images * weights) / (total + TINY)
+            total = self._sums(weights)
+            mean = self._sums(images * weights) / (total + TINY)
             images -= mean[self.shell]
-            scatter, weights = dot(images * weights, images), total
+            dof = (self._sums(np.sign(weights)) - 1).clip(0, np.inf)
+            repeats = Repeats(self._sums(images * images * weights), dof)
+            scatter, weights = repeats.squares.sum(axis=0), total
         root = np.sqrt(weights)
-        return Curves(self.b, root, mean * root, scatter, count, scale)
+        return Curves(self.b, root, mean * root, scatter, count, scale, repeats)
+
+    def _sums(self, values: np.ndarray) -> np.ndarray:
+        """Over the images of each b. A running sum rounds one column as it does many."""
+        return np.array([reduce(np.add, values[start:stop]) for start, stop in pairwise(self._starts)])
 
 
 class Group(NamedTuple):

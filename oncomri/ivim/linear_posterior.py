@@ -6,7 +6,7 @@ import numpy as np
 
 from oncomri.ivim import least_squares
 from oncomri.ivim.curves import Curves, Estimate, Limits, Range, dot, first_axis_argmax, pick
-from oncomri.ivim.posterior import Counts, Likelihood, Posterior, mean_and_sd, spread, truncated
+from oncomri.ivim.posterior import Cloud, Counts, Likelihood, Posterior, mean_and_sd, spread, truncated
 from oncomri.ivim.tangent import ROUNDING, Pair, Tangent
 
 COUNTS = Counts(q=12, d=5, f=5)
@@ -38,6 +38,7 @@ class LinearPosterior(Posterior):
         super().__init__(curves, limits, likelihood, counts)
         self.density, self._random = density, random
         best = least_squares.rough(curves, limits)
+        self.least_rss = best.rss
         self.centre, self.peak = (best.d, best.f, best.s0), likelihood.log(best.rss)
 
         # The scan finds plateaus and second peaks in D*; the curvature measures a peak too sharp for it.
@@ -103,12 +104,26 @@ class LinearPosterior(Posterior):
         d_star, d_star_sd = mean_and_sd(probability, np.exp(self.q))
         return Estimate(d, f, d_star, s0, d_sd, f_sd, d_star_sd, s0_sd)
 
-    def centres(self) -> Estimate:
+    def centres(self, visit: Callable[[slice, Cloud], None] | None = None) -> Estimate:
         """The means of D, f and ln D*, with the S0 that fits those three best."""
-        (d, f, _), (d_sd, f_sd, s0_sd), probability = self.moments()
+        (d, f, _), (d_sd, f_sd, s0_sd), probability = self.moments(visit)
         q, q_sd = mean_and_sd(probability, self.q)
         d_star = np.exp(q)
         return Estimate(d, f, d_star, self._best_s0(d, f, d_star), d_sd, f_sd, d_star * q_sd, s0_sd)
+
+    def centres_and_curve(self) -> tuple[Estimate, np.ndarray]:
+        """Also the posterior's mean curve, which is not the curve of the means: the model is not linear."""
+        sums = np.empty((len(self.curves.b) + 1, *self.q.shape), np.float32)
+
+        def add(rows: slice, cloud: Cloud) -> None:
+            both = cloud.weight * cloud.s0
+            a_fast = dot(both, cloud.y)
+            sums[:-1, rows] = dot(cloud.slow.swapaxes(0, 1), both.sum(axis=0) - a_fast)
+            sums[:-1, rows] += cloud.fast * a_fast.sum(axis=0)
+            sums[-1, rows] = cloud.weight.sum(axis=0).sum(axis=0)
+
+        found, totals = self.centres(add), sums.sum(axis=1)
+        return found, totals[:-1] / totals[-1]
 
     def _best_s0(self, d: np.ndarray, f: np.ndarray, d_star: np.ndarray) -> np.ndarray:
         mix = (1 - f) * self.curves.decay(d) + f * self.curves.decay(d_star)

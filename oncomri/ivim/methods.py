@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from oncomri.blocks import spans
-from oncomri.ivim import least_squares, rician, segmented
+from oncomri.ivim import least_squares, repeats, rician, segmented
 from oncomri.ivim.curves import Curves, Estimate, Group, Limits, Protocol
 from oncomri.ivim.learnt import TablePrior
 from oncomri.ivim.linear_posterior import MODE_COUNTS, TABLE_COUNTS, LinearPosterior
@@ -18,6 +18,8 @@ _GIVEN_NOISE_DOF = 100.0
 _LEAST_DOF = 0.9
 # Voxels of a sample whose nodes are held at once.
 _SAMPLE_BLOCK = 512
+# The tolerance and the steps of a fit to a curve that is already near.
+_PROJECTION = 1e-3, 6
 
 
 @dataclass
@@ -115,17 +117,37 @@ class Auto(Method):
         self.noise = self._noise.sd or None
         # Only magnitudes have a floor, and they are never negative.
         self._floor = self._noise.floor if all(group.images.min() >= 0 for group in sample) else 0.0
+        blocks = self._curves(sample)
+        self._uneven = repeats.uneven(blocks)
         self.prior = TablePrior(self.limits)
-        self.prior.learn([self._problem(curves) for curves in self._curves(sample)])
+        self.prior.learn([self._problem(curves) for curves in blocks])
 
     def fit(self, group: Group, curves: Curves) -> Estimate:
         curves, likelihood = self._problem(curves)
-        found = LinearPosterior(curves, self.limits, likelihood, self.prior, TABLE_COUNTS).centres()
+        posterior = LinearPosterior(curves, self.limits, likelihood, self.prior, TABLE_COUNTS)
+        found = self._nearest_to_signal(posterior) if curves.repeats else posterior.centres()
         # A few voxels of four images say nothing of the noise.
         unknown = curves.images - self.parameters + self._noise.dof < _LEAST_DOF
         return Estimate(*found[:4], *np.where(unknown, np.nan, found[4:]))
 
+    def _nearest_to_signal(self, posterior: LinearPosterior) -> Estimate:
+        """The fit to the expected signal: the posterior's mean curve, plus any misfit that repeats prove."""
+        found, expected = posterior.centres_and_curve()
+        curves, rss, likelihood = posterior.curves, posterior.least_rss, posterior.likelihood
+        expected += repeats.misfit_share(curves, rss, self.parameters) * (curves.y - expected)
+        best = least_squares.descend(
+            replace(curves, y=expected), self.limits, found.d, np.log(found.d_star), *_PROJECTION
+        )
+        d_star = np.exp(best.q)
+        sds = np.array(found._replace(d_star_sd=found.d_star_sd * d_star / found.d_star)[4:])
+        if self._uneven:
+            restless = (repeats.mean_scatter(curves) - curves.scatter).clip(0, np.inf)
+            sds *= np.sqrt(1 + restless / (rss + likelihood.extra))
+        return Estimate(best.d, best.f, d_star, best.s0, *sds)
+
     def _problem(self, curves: Curves) -> tuple[Curves, Likelihood]:
+        if self._uneven:
+            curves = replace(curves, scatter=repeats.typical_scatter(curves))
         if self._floor:
             floor = curves.root * (self._floor / curves.scale)
             lowered = np.sqrt((curves.y * curves.y - floor * floor).clip(0, np.inf))

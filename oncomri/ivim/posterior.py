@@ -5,6 +5,7 @@ broad one. S0 and the noise integrate out, which leaves the likelihood (RSS + ex
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -43,7 +44,10 @@ class Likelihood:
 
 
 class Cloud(NamedTuple):
-    """Weighted nodes of shape (f, d, q, voxels). `x` and `y` are D and f on the prior's own scales."""
+    """Weighted nodes of shape (f, d, q, voxels). `x` and `y` are D and f on the prior's own scales.
+
+    `slow` (b, d, q, voxels) and `fast` (b, q, voxels) are their decays.
+    """
 
     weight: np.ndarray
     x: np.ndarray
@@ -51,6 +55,8 @@ class Cloud(NamedTuple):
     q: np.ndarray
     s0: np.ndarray
     s0_variance: np.ndarray
+    slow: np.ndarray
+    fast: np.ndarray
 
 
 class Posterior(ABC):
@@ -108,13 +114,17 @@ class Posterior(ABC):
         weight *= x_width * self.q_width[rows]
         s0 = pair.overlap(f)
         s0 /= norm
-        return Cloud(weight, x, y, q, s0, variance / norm[len(norm) // 2])
+        return Cloud(weight, x, y, q, s0, variance / norm[len(norm) // 2], slow, fast[:, 0])
 
-    def moments(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The means and SDs of (x, y, s0), and the probability of each node of q."""
+    def moments(
+        self, visit: Callable[[slice, Cloud], None] | None = None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The means and SDs of (x, y, s0), and the probability of each node of q. `visit` sees every node."""
         sums = np.empty((7, *self.q.shape), np.float32)
         for rows in spans(len(self.q), max(_ROWS // len(self.curves), 1)):
             cloud = self.cloud(rows)
+            if visit:
+                visit(rows, cloud)
             by_x = cloud.weight.sum(axis=0)
             sums[0, rows] = by_x.sum(axis=0)
             flat = (-1, *cloud.q.shape)
