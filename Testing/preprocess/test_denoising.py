@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from preprocess.abdomen import Abdomen, decay_parameters, volunteer
+from scipy import stats
 
 from oncomri import Cancelled, DWISeries, InputError, adc, phantoms, preprocess
 from oncomri.phantoms.noise import rician
@@ -123,6 +124,24 @@ def test_real_repeats_agree_better():
         for exam in (dwi, preprocess.denoise(dwi))
     )
     assert after < 0.7 * before
+
+
+@pytest.mark.parametrize("number", [2, 5])
+def test_a_real_noise_floor_is_removed_as_the_repeats_imply(number):
+    dwi, _, liver = volunteer(number)
+    before, after = (exam.signal[dwi.bvalues == 500][:, liver] for exam in (dwi, preprocess.denoise(dwi)))
+    snr = np.linspace(0.01, 6, 600)
+    mean, variance = stats.rice.stats(snr)
+    at = np.abs(mean**2 / variance - before.mean() ** 2 / before.var(axis=0, ddof=1).mean()).argmin()
+    assert after.mean() == pytest.approx(before.mean() * snr[at] / mean[at], rel=0.06)
+    assert after.mean() < 0.92 * before.mean()
+
+
+def test_leaves_less_error_than_dipy_which_is_told_the_noise():
+    nlmeans = pytest.importorskip("dipy.denoise.nlmeans").nlmeans
+    noisy = ABDOMEN.dwi(5)
+    theirs = np.moveaxis(nlmeans(np.moveaxis(noisy.signal, 0, -1), 5.0, num_threads=1), -1, 0)
+    assert error(preprocess.denoise(noisy).signal) < error(theirs)
 
 
 def test_cancels_and_refuses_a_dynamic_exam():

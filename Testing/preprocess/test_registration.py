@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 from preprocess.abdomen import Abdomen, dynamic_exam, jitter, scatter, volunteer
+from support.shared_data import scanner_case
 
-from oncomri import Cancelled, DWISeries, InputError, phantoms, preprocess
+from oncomri import Cancelled, DWISeries, InputError, phantoms, preprocess, read_dwi
 
 SLAB, SLICE = Abdomen((5, 64, 76)), Abdomen((1, 64, 76))
 FEW = (0, 50, 400, 800)
@@ -26,6 +27,12 @@ def images(series):
 def test_contrast_is_not_motion(abdomen, contrast, noise):
     series = exam(abdomen, contrast, noise)
     assert np.array_equal(images(preprocess.register(series, "deformable")), images(series))
+
+
+@pytest.mark.parametrize("noise", [2, 10])
+def test_a_border_that_fades_is_not_taken_for_the_skin_beside_it(noise):
+    dwi = phantoms.breast((6, 160, 160), noise=noise).dwi
+    assert np.array_equal(preprocess.register(dwi, "deformable").signal, dwi.signal)
 
 
 def test_a_motionless_whole_body_stays():
@@ -113,10 +120,23 @@ def test_prepare_runs_both_steps_in_order_with_progress():
     dwi, reports = SLICE.dwi(3, "rigid", bvalues=FEW), []
     assert preprocess.prepare(dwi) is dwi
     result = preprocess.prepare(dwi, denoise=True, motion="rigid", progress=reports.append)
-    assert np.array_equal(result.signal, preprocess.register(preprocess.denoise(dwi), "rigid").signal)
+    assert np.array_equal(
+        result.signal, preprocess.register(preprocess.denoise(dwi), "rigid", guide=dwi).signal
+    )
     assert [note.split()[0] for note in result.source.notes] == ["Denoised", "Rigid"]
     assert np.diff(reports).min() > -1e-9
     assert reports[-1] == pytest.approx(1)
+
+
+def test_denoising_does_not_make_contrast_pass_for_motion():
+    for dwi in (phantoms.breast((6, 96, 96)).dwi, phantoms.pancreas((4, 48, 64), repeats=1).dwi):
+        result = preprocess.prepare(dwi, denoise=True, motion="deformable")
+        assert np.array_equal(result.signal, preprocess.denoise(dwi).signal)
+
+
+def test_a_noisy_moving_exam_loses_both_errors():
+    result = preprocess.prepare(SLAB.dwi(8, "deformable"), denoise=True, motion="deformable")
+    assert np.sqrt(np.mean((result.signal - SLAB.dwi().signal)[:, SLAB.body] ** 2)) < 4
 
 
 def test_cancels():
@@ -134,6 +154,8 @@ def test_bad_input():
         preprocess.prepare(dwi, motion="affine")
     with pytest.raises(InputError, match="rigid, deformable"):
         preprocess.register(dwi, "none")
+    with pytest.raises(InputError, match="same exam"):
+        preprocess.register(dwi, "rigid", guide=SLICE.dwi())
     with pytest.raises(InputError, match="too small"):
         preprocess.register(replace(dwi, signal=dwi.signal[..., :4]), "rigid")
 
@@ -142,6 +164,11 @@ def test_real_repeats_agree_better():
     dwi, body, _ = volunteer(1)
     dwi = dwi.select([10, 200])
     assert scatter(preprocess.register(dwi, "deformable"), body) < 0.95 * scatter(dwi, body)
+
+
+def test_real_vials_that_lose_signal_at_different_rates_stay():
+    dwi = read_dwi(scanner_case("siemens_xa30_icewater")[0])
+    assert np.array_equal(preprocess.register(dwi, "deformable").signal, np.float32(dwi.signal))
 
 
 def test_real_curves_are_smoother():

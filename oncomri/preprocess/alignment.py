@@ -47,8 +47,11 @@ def align(
     if deformable:
         for image, template in zip(images[-2:], templates[-2:], strict=True):
             motion, match = _refine(image, template, motion, deformable=True)
-        steps.append(motion)
-        evidence.append(_evidence(motion.deformation(level.windows), match, level.grid))
+        # A window that spans three tissues can take one border for another. The whole image cannot.
+        rigid, deformed = (templates[-1].information(images[-1], step) for step in (steps[0], motion))
+        if deformed > rigid:
+            steps.append(motion)
+            evidence.append(_evidence(motion.deformation(level.windows), match, level.grid))
     return Alignment(steps, evidence)
 
 
@@ -100,9 +103,8 @@ def _rigid_step(motion: Motion, match: Match, windows: Grid) -> Motion:
     squares = places[:, None] * places
     stiffness = normal(np.einsum("abw,mnw->abmn", match.stiffness.reshape(3, 3, -1), squares))
     pull = np.einsum("pam,am->p", generators, np.einsum("aw,mw->am", match.pull.reshape(3, -1), places))
-    restraint = normal(np.multiply.outer(np.eye(3), squares.mean(axis=-1))) * 10 * _RESTRAINT + 1e-9 * np.eye(
-        6
-    )
+    restraint = normal(np.multiply.outer(np.eye(3), squares.mean(axis=-1))) * 10 * _RESTRAINT
+    restraint += 1e-9 * np.eye(6)
     step = np.linalg.solve(stiffness + restraint, pull - restraint @ motion.rigid)
     return replace(motion, rigid=motion.rigid + step)
 

@@ -14,6 +14,8 @@ from oncomri.preprocess.sampling import Grid, Motion, Warp, transformed
 _WINDOW_SD, _WINDOW_STEP = 2.0, 3.0
 # Differences below 1% of the images' typical signal, which is 1, say nothing of motion.
 _LEAST_VARIANCE = 1e-4
+# Grey levels of each image in their joint histogram.
+_BINS = 32
 _PAIRS = np.triu_indices(3)
 _SYMMETRIC = np.array([[0, 1, 2], [1, 3, 4], [2, 4, 5]])
 
@@ -72,6 +74,14 @@ class Template:
     def _covariances(self, values: np.ndarray, mean: np.ndarray) -> np.ndarray:
         return self.level.means(self._terms * values) - self._means * mean
 
+    def information(self, image: np.ndarray, motion: Motion) -> float:
+        """The mutual information of the template and the moved image."""
+        grid = self.level.grid
+        moved = Warp(grid, motion.displacement(grid))(image)
+        cells = _grey_levels(self.values, self.values) * _BINS + _grey_levels(moved, image)
+        joint = np.bincount(cells.ravel(), self.level.measured.ravel(), _BINS**2).reshape(_BINS, _BINS)
+        return _entropy(joint.sum(axis=0)) + _entropy(joint.sum(axis=1)) - _entropy(joint)
+
     def match(self, image: np.ndarray, motion: Motion) -> Match:
         level = self.level
         warp = Warp(level.grid, motion.displacement(level.grid))
@@ -86,3 +96,13 @@ class Template:
         trust = weight / (unexplained + np.median(unexplained) + _LEAST_VARIANCE)
         pull = trust * gain * (gain * self._shared - covariances[1:])
         return Match(trust * gain * gain * self._spread, pull, weight)
+
+
+def _grey_levels(values: np.ndarray, source: np.ndarray) -> np.ndarray:
+    low, high = np.quantile(source, [0.001, 0.995]).tolist()
+    return ((values - low) * (_BINS / (high - low + 1e-9))).clip(0, _BINS - 1).astype(np.intp)
+
+
+def _entropy(counts: np.ndarray) -> float:
+    shares = counts[counts > 0] / counts.sum()
+    return float(-(shares * np.log(shares)).sum())

@@ -34,11 +34,17 @@ _ALIGNING_SHARE = 0.6
 
 
 def register(
-    series: Series, kind: str, *, threads: int | None = None, progress: Progress | None = None
+    series: Series,
+    kind: str,
+    *,
+    guide: Series | None = None,
+    threads: int | None = None,
+    progress: Progress | None = None,
 ) -> Series:
     """The exam in float32, aligned to its first image at the lowest b-value, or to its first frame.
 
     `kind` is "rigid" or "deformable". An image that shows no motion keeps its values exactly.
+    The motion is measured in `guide`, the same exam before filtering, if that is given.
     """
     if kind not in KINDS:
         raise InputError(f"There is no registration {kind!r}. Choose from {', '.join(KINDS)}.")
@@ -47,12 +53,14 @@ def register(
             f"Slices of {series.shape[1]} × {series.shape[2]} voxels are too small to show motion; they need "
             f"{MIN_SIDE} along each side. Use the uncropped exam, or turn motion correction off."
         )
+    if guide is not None and guide.signal.shape != series.signal.shape:
+        raise InputError("The guide must be the same exam, with the same images on the same grid.")
     copies: dict[str, Any] = {"signal": series.signal.astype(np.float32)}
     if vfa := getattr(series, "vfa", None):
         copies["vfa"] = replace(vfa, signal=vfa.signal.astype(np.float32))
     result = replace(series, **copies)
-    chains = _chains(result)
-    field = _Field(series)
+    measured = series if guide is None else guide
+    chains, field = _chains(measured), _Field(measured)
     count = sum(len(chain) - 1 for chain in chains)
     alignments: list[Alignment] = []
     done = 0.0
@@ -65,7 +73,7 @@ def register(
     # A patient who moves in a quarter of the images is likely to have moved in the doubtful ones too.
     suspects = sum(found.evidence[0] > _SUSPECT or max(found.evidence) > _CLEAR for found in alignments)
     restless = suspects >= max(count / 4, 3)
-    volumes = [volume for chain in chains for volume in chain[1:]]
+    volumes = [volume for chain in _chains(result) for volume in chain[1:]]
     motions = [found.supported(_LIKELY if restless else _CLEAR) for found in alignments]
     moved = [(volume, motion) for volume, motion in zip(volumes, motions, strict=True) if motion]
     for_each(lambda item: field.undo(*item), moved, threads, stage(progress, done, 1))
@@ -120,7 +128,7 @@ class _Field:
 
     def pyramid(self, volume: np.ndarray) -> list[np.ndarray]:
         """The volume at each level, scaled to a typical signal of 1."""
-        filled = self._filled(volume)
+        filled = self._filled(np.asarray(volume, np.float32))
         images = [level.shrink(filled) for level in self.levels]
         size = np.abs(images[-1])
         typical = float(size[size >= size.mean()].mean()) if np.ptp(size) else 0
