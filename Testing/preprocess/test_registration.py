@@ -29,9 +29,9 @@ def test_contrast_is_not_motion(abdomen, contrast, noise):
     assert np.array_equal(images(preprocess.register(series, "deformable")), images(series))
 
 
-@pytest.mark.parametrize("noise", [2, 10])
-def test_a_border_that_fades_is_not_taken_for_the_skin_beside_it(noise):
-    dwi = phantoms.breast((6, 160, 160), noise=noise).dwi
+@pytest.mark.parametrize(("shape", "noise"), [((6, 160, 160), 2), ((6, 160, 160), 10), ((36, 192, 192), 10)])
+def test_a_border_that_fades_is_not_taken_for_the_skin_beside_it(shape, noise):
+    dwi = phantoms.breast(shape, noise=noise).dwi
     assert np.array_equal(preprocess.register(dwi, "deformable").signal, dwi.signal)
 
 

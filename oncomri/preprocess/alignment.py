@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -43,13 +44,14 @@ def align(
     for image, template in zip(images, templates, strict=True):
         motion, match = _refine(image, template, motion, deformable=False)
     level = templates[-1].level
+    # A window that spans three tissues can take one border for another. The whole image cannot.
+    information = partial(templates[-1].information, images[-1])
+    best, motion = max(((information(each), each) for each in (still, motion)), key=lambda pair: pair[0])
     steps, evidence = [motion], [_evidence(motion.displacement(level.windows), match, level.grid)]
     if deformable:
         for image, template in zip(images[-2:], templates[-2:], strict=True):
             motion, match = _refine(image, template, motion, deformable=True)
-        # A window that spans three tissues can take one border for another. The whole image cannot.
-        rigid, deformed = (templates[-1].information(images[-1], step) for step in (steps[0], motion))
-        if deformed > rigid:
+        if information(motion) > best:
             steps.append(motion)
             evidence.append(_evidence(motion.deformation(level.windows), match, level.grid))
     return Alignment(steps, evidence)
