@@ -66,6 +66,24 @@ def test_auto_predicts_unseen_images_at_least_as_well_as_any_other_method(number
     assert errors.pop("auto") <= min(errors.values())
 
 
+def test_auto_also_beats_free_on_a_random_half():
+    dwi, mask, _ = volunteer(5)
+    order = np.random.default_rng(1).permutation(len(dwi.bvalues))
+    shuffled = DWISeries(dwi.signal[order], dwi.bvalues[order])
+    assert held_out_error(shuffled, mask, "auto") <= held_out_error(shuffled, mask, "free")
+
+
+def test_a_voxel_of_uneven_scatter_does_not_move_with_the_mask():
+    dwi, mask, _ = volunteer(1)
+    fitter, random = ivim.Fitter(dwi), np.random.default_rng(0)
+    whole = fitter.fit(mask, threads=1)
+    for count in (1, 2, 17, 500):
+        part = np.zeros_like(mask)
+        part.flat[random.choice(np.flatnonzero(mask), count, replace=False)] = True
+        for quantity, values in fitter.fit(part, threads=2).maps().items():
+            assert np.array_equal(values[part], whole.maps()[quantity][part])
+
+
 def test_a_spinal_cord_without_b_0():
     def volume(name):
         return nibabel.load(shared_data("ivim", "spinal_cord_invivo", f"{name}.nii.gz")).get_fdata().T

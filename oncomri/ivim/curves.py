@@ -6,7 +6,7 @@ is scaled to a highest value of 1. Voxels lie along the last axis of every array
 
 import math
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -101,9 +101,17 @@ class Curves:
 
     def decay(self, rate: np.ndarray) -> np.ndarray:
         """root·exp(−b·rate), of shape (b, *rate.shape)."""
-        values = exponential(self.b, rate)
-        values *= lifted(self.root, values)
+        return self.weighted(exponential(self.b, rate))
+
+    def weighted(self, values: np.ndarray) -> np.ndarray:
+        """Multiplies `values` (b, ..., voxels) by `root`, in place."""
+        if not self._unweighted:
+            values *= lifted(self.root, values)
         return values
+
+    @cached_property
+    def _unweighted(self) -> bool:
+        return self.root.shape[1] == 1 and bool((self.root == 1).all())
 
     def squares(
         self, slow: np.ndarray, fast: np.ndarray, a_slow: np.ndarray, a_fast: np.ndarray
@@ -193,9 +201,11 @@ class Group(NamedTuple):
 
 def exponential(b: np.ndarray, rate: np.ndarray) -> np.ndarray:
     """exp(−b·rate), of shape (b, *rate.shape). `b` rises."""
-    power = np.multiply.outer(b * -_PER_E, rate)
-    if not power[-1].min() >= _LOWEST_POWER:
-        power.clip(_LOWEST_POWER, np.inf, out=power)
+    slopes = b * -_PER_E
+    power = np.multiply.outer(slopes, rate)
+    low = power[np.count_nonzero(slopes * rate.max() >= _LOWEST_POWER) :]
+    if len(low):
+        low.clip(_LOWEST_POWER, np.inf, out=low)
     return _POWER(power, out=power)
 
 
@@ -217,12 +227,22 @@ def lifted(values: np.ndarray, like: np.ndarray) -> np.ndarray:
 def first_axis_argmax(scores: np.ndarray) -> np.ndarray:
     """For up to 256 rows. numpy's own transposes the array first, and takes ten times as long."""
     index = lifted(np.arange(len(scores), dtype=np.uint8), scores)
-    return ((scores == scores.max(axis=0)) * index).max(axis=0).astype(np.intp)
+    return ((scores == scores.max(axis=0)).view(np.uint8) * index).max(axis=0).astype(np.intp)
 
 
 def pick(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """`values[rows[v], v]` for every position v of the other axes."""
     return values.take(rows * rows.size + np.arange(rows.size).reshape(rows.shape))
+
+
+def peak_position(scores: np.ndarray) -> np.ndarray:
+    """Along the first axis, in rows: the vertex of the parabola through the highest and its neighbours."""
+    middle = first_axis_argmax(scores).clip(1, len(scores) - 2)
+    # One index serves all three, into the scores from successive rows on.
+    index = (middle - 1) * middle.size + np.arange(middle.size).reshape(middle.shape)
+    before, at, after = (scores[offset:].take(index) for offset in range(3))
+    vertex = (after - before) / (2 * (2 * at - before - after).clip(1e-12, np.inf))
+    return middle.astype(np.float32) + vertex.clip(-1, 1)
 
 
 def nodes(limits: Range, count: int) -> np.ndarray:

@@ -117,7 +117,7 @@ class Fitter:
             lambda block: self._kernel(solver, block),
             dwi.signal,
             [values, state],
-            block_size=max(solver.block_values // max(len(self._protocol.b), len(dwi.bvalues) // 8, 8), 32),
+            block_size=max(solver.block_values // max(len(self._protocol.b), len(dwi.bvalues) // 4, 8), 32),
             mask=dwi.usable(mask),
             threads=threads,
             progress=progress,

@@ -10,14 +10,16 @@ from oncomri.ivim.curves import (
     Curves,
     Estimate,
     Limits,
+    Range,
     dot,
     exponential,
     first_axis_argmax,
     nodes,
+    peak_position,
     per_voxel,
     pick,
 )
-from oncomri.ivim.tangent import ROUNDING, Pair, inverse, tangent_at
+from oncomri.ivim.tangent import ROUNDING, inverse, tangent_at
 
 # A step that would gain less than this share of the squared error is not taken.
 TOLERANCE = 5e-7
@@ -28,6 +30,8 @@ _MAX_STEPS = 20
 _ROUGH_TOLERANCE, _ROUGH_STEPS = 0.01, 10
 # Another minimum is tried if the scan puts it within this factor of the first.
 _RIVAL = 1.03
+# Finished voxels are dropped once no more than this share still moves.
+_CARRIED = 0.8
 
 
 class Optimum(NamedTuple):
@@ -44,7 +48,7 @@ def rough(curves: Curves, limits: Limits) -> Optimum:
 
 
 def solve(curves: Curves, limits: Limits) -> Optimum:
-    best = descend(curves, limits, *_grid_start(curves, limits))
+    best = descend(curves, limits, *_grid_start(curves, limits, between=True))
     if limits.q[0] == limits.q[1]:
         return best
     q, rss = scan(curves, limits, best.d)
@@ -89,13 +93,17 @@ def descend(
     steps: int = _MAX_STEPS,
 ) -> Optimum:
     """The nearest minimum, by Newton steps in a trust region. S0 and f are solved exactly at each point."""
-    state = _probe(curves, limits, d, q)
+    state = _probe(curves, limits, d.clip(*limits.d), q.clip(*limits.q))
     result = np.empty((len(Optimum._fields), len(curves)), np.float32)
     voxels, radius = np.arange(len(curves)), np.ones(len(curves), np.float32)
     for remaining in range(steps, -1, -1):
         step_d, step_q, gain = _step(state, radius, limits)
         moving = (gain > tolerance * state[4] + LEAST_RSS) & (remaining > 0)
-        if not moving.all():
+        # Dropping a few voxels costs more than carrying them along, held still.
+        if np.count_nonzero(moving) > _CARRIED * len(moving):
+            step_d *= moving
+            step_q *= moving
+        else:
             done = np.flatnonzero(~moving)
             result[:, voxels[done]] = state[: len(result)].take(done, axis=1)
             if len(done) == len(voxels):
@@ -135,18 +143,45 @@ def with_uncertainty(
     return Estimate(d, f, d_star, s0, d_sd, f_sd, d_star * q_sd, np.sqrt(s0_variance))
 
 
-def _grid_start(curves: Curves, limits: Limits) -> tuple[np.ndarray, np.ndarray]:
+def _grid_start(curves: Curves, limits: Limits, between: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """The best node. With `between`, D is interpolated, which saves a precise descent a step."""
     d, q = nodes(limits.d, _GRID_D), np.unique(nodes(limits.q, _GRID_Q))
     slow, fast = exponential(curves.b, d).T, exponential(curves.b, np.exp(q)).T
     weights, signal = curves.root**2, curves.y * curves.root
     ss, ys, yf = per_voxel(slow * slow, weights), per_voxel(slow, signal), per_voxel(fast, signal)
     explained = np.empty((len(q), len(d), len(curves)), np.float32)
     for row, decay in enumerate(fast):
-        pair = Pair(ss, per_voxel(slow * decay, weights), dot(decay * decay, weights), ys, yf[row])
-        f = pair.best_f(limits.f)
-        np.divide(pair.overlap(f) ** 2, pair.norm(f), out=explained[row])
+        sf, ff = per_voxel(slow * decay, weights), dot(decay * decay, weights)
+        explained[row] = _explained(ss, sf, ff, ys, yf[row], limits.f)
     at_q = first_axis_argmax(explained.max(axis=1))
-    return d[pick(first_axis_argmax(explained.swapaxes(0, 1)), at_q)], q[at_q]
+    if not between:
+        return d[pick(first_axis_argmax(explained.swapaxes(0, 1)), at_q)], q[at_q]
+    first, flat = at_q * explained[0].size + np.arange(len(curves)), explained.ravel()
+    position = peak_position(np.array([flat[row * len(curves) :].take(first) for row in range(len(d))]))
+    return (d[0] + (d[1] - d[0]) * position).clip(*limits.d), q[at_q]
+
+
+def _explained(
+    ss: np.ndarray, sf: np.ndarray, ff: np.ndarray, ys: np.ndarray, yf: np.ndarray, limits: Range
+) -> np.ndarray:
+    """The sum of squares that the best mix explains: quicker than by Pair, and precise enough to rank."""
+    gap = ss - sf
+    apart = gap + (ff - sf)
+    change = yf - ys
+    f = gap * ys
+    total = apart * ys
+    total += gap * change
+    f += ss * change
+    f /= total.clip(1e-12, np.inf, out=total)
+    f.clip(*limits, out=f)
+    change *= f
+    change += ys
+    change *= change
+    norm = np.multiply(f, apart, out=total)
+    norm -= 2 * gap
+    norm *= f
+    norm += ss
+    return np.divide(change, norm, out=change)
 
 
 def _probe(curves: Curves, limits: Limits, d: np.ndarray, q: np.ndarray) -> np.ndarray:

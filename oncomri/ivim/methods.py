@@ -31,7 +31,7 @@ class Method:
     noise: float | None
 
     # b-values × voxels in a block, and the number of voxels that the method learns from.
-    block_values = 300_000
+    block_values = 600_000
     sample_size = 0
 
     @property
@@ -62,13 +62,14 @@ class Method:
 
 
 class Adaptive(Method):
-    block_values = 60_000
+    block_values = 90_000
 
     def _optimum(self, group: Group, curves: Curves) -> least_squares.Optimum:
         return segmented.solve(curves, self.limits)
 
 
 class MaximumLikelihood(Method):
+    block_values = 300_000
     sample_size = 4096
 
     def learn(self, sample: list[Group]) -> None:
@@ -81,7 +82,7 @@ class MaximumLikelihood(Method):
 
 
 class BayesianLin(Method):
-    block_values = 75_000
+    block_values = 150_000
 
     def fit(self, group: Group, curves: Curves) -> Estimate:
         return LinearPosterior(curves, self.limits, Likelihood(curves)).means()
@@ -98,7 +99,7 @@ class BayesianLinModes(Method):
 class BayesianLog(Method):
     prior: GaussianPrior = field(init=False)
 
-    block_values = 75_000
+    block_values = 150_000
     sample_size = 1024
 
     def learn(self, sample: list[Group]) -> None:
@@ -109,7 +110,7 @@ class BayesianLog(Method):
 
 
 class Auto(Method):
-    block_values = 75_000
+    block_values = 150_000
     sample_size = 3072
 
     def learn(self, sample: list[Group]) -> None:

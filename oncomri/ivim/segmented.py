@@ -12,6 +12,7 @@ from oncomri.ivim.curves import (
     first_axis_argmax,
     lifted,
     nodes,
+    peak_position,
     per_voxel,
 )
 from oncomri.ivim.least_squares import Optimum
@@ -32,7 +33,7 @@ def solve(curves: Curves, limits: Limits) -> Optimum:
     a_fast = first * share
     rest = exponential(b, d)
     rest *= a_fast - first
-    rest *= lifted(curves.root, rest)
+    curves.weighted(rest)
     rest += lifted(curves.y, rest)
 
     q = _grid_q(curves, b, limits, rest, a_fast)
@@ -84,15 +85,13 @@ def _grid_q(
 ) -> np.ndarray:
     q = nodes(limits.q, _GRID_Q)
     fast = exponential(b, np.exp(q)).T
-    weighted = (rest * lifted(curves.root, rest)).reshape(len(b), -1)
-    score = per_voxel(fast, weighted).reshape(len(q), *a_fast.shape)
+    if curves.root.shape[1] == 1:
+        score = per_voxel(fast * curves.root.T, rest.reshape(len(b), -1))
+    else:
+        score = per_voxel(fast, (rest * lifted(curves.root, rest)).reshape(len(b), -1))
+    score = score.reshape(len(q), *a_fast.shape)
     score -= lifted(per_voxel(fast * fast, curves.root**2) / 2, score) * a_fast
-    middle = first_axis_argmax(score).clip(1, len(q) - 2)
-    # One index serves all three, into the scores from successive nodes on.
-    index = (middle - 1) * middle.size + np.arange(middle.size).reshape(middle.shape)
-    before, at, after = (score[offset:].take(index) for offset in range(3))
-    vertex = (after - before) / (2 * (2 * at - before - after).clip(1e-12, np.inf))
-    return q[middle] + (q[1] - q[0]) * vertex.clip(-1, 1)
+    return q[0] + (q[1] - q[0]) * peak_position(score)
 
 
 def _newton(
@@ -102,7 +101,7 @@ def _newton(
     rate = np.exp(q)
     fast = exponential(b, rate)
     fast *= a_fast
-    fast *= lifted(curves.root, fast)
+    curves.weighted(fast)
     residual = rest - fast
     fast *= lifted(b, fast)
     slope, plain = -rate * dot(fast, residual), rate * rate * dot(fast, fast)
