@@ -98,7 +98,7 @@ class DCEHeterogeneityLogic(MapsLogic, PairsLogic):
         *("model", "fitDelay", "enhancing", "motion"),
     )
     examSettingNames = ("t1", "t1Map", "b1Map", "aifTable", "arrival")
-    helperSettingNames = ("artery",)
+    helperSettingNames = drawingKeys = ("artery",)
 
     def load(self, path: str | Path, exam: int | None = None, times: ArrayLike | None = None) -> Node:
         """Read a DICOM folder, NIfTI or NRRD file into the scene. `exam` picks one of several, from 1."""
@@ -121,7 +121,7 @@ class DCEHeterogeneityLogic(MapsLogic, PairsLogic):
         visits = []
         for visit in (2, 1):
             exam, tumours = self.loadPhantom(visit)
-            self.fit(exam, tumours, wholeBody=True)
+            self.fit(exam, tumours)
             visits.append(exam)
         self.selectVisits(visits[1], visits[0])
 

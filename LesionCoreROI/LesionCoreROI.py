@@ -86,6 +86,7 @@ class LesionCoreROILogic(SegmentsLogic, CohortLogic, DiffusionLogic):
     parameterClass = LesionCoreROIParameters
     group = lesions.GROUP
     settingNames = ("unusedBValues", "cut", "rule")
+    drawingKeys = ("parts", "voi")
     # Each with what it was computed from.
     _maps: tuple[Any, lesion.Maps] | None = None
     _lesions: tuple[Any, Lesions] | None = None
@@ -275,6 +276,8 @@ class LesionCoreROILogic(SegmentsLogic, CohortLogic, DiffusionLogic):
             self._maps = (version, self._usedBValues(exam, chosen["unusedBValues"])), maps
             self._lesions = (version, self._currentSettings()), found
             self.showDirection()
+            if is_new:
+                self._swapDrawings(())
             # While the user draws, the views stay where they are.
             self.showLesion(go=is_new or not live)
             if found and first:

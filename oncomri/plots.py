@@ -1,5 +1,6 @@
 """Plots described as data, for the scene and the report to draw."""
 
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -40,3 +41,8 @@ class Surface:
 
 
 Plot = Lines | Surface
+
+
+def wrapped(title: str) -> str:
+    """In lines that fit over a plot."""
+    return textwrap.fill(title, 46)

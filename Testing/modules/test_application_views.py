@@ -102,3 +102,16 @@ def test_a_stroke_in_the_embedded_editor_gives_a_lesion():
     columns = panel.logic.getColumns()
     assert columns["Segment"] == ["Lesion 1"] and 400 < columns["Area (mm²)"][0] < 750
     assert views.layers("Red").GetBackgroundVolumeID() == slicer.util.getNode("* Lesion ADC").GetID()
+
+
+def test_only_the_map_on_show_has_a_legend():
+    panel = panels.open_panel("IVIMFit")
+    panel.logic.fit(panel.logic.addExam(phantoms.pancreas((6, 40, 48)).dwi))
+    renderers = slicer.app.layoutManager().sliceWidget("Red").sliceView().renderWindow().GetRenderers()
+    for name, title in (("f", "f"), ("D", "D (mm²/s)")):
+        panel.logic.showMap(name)
+        settle(panel)
+        bars = [
+            a for r in renderers for a in r.GetActors2D() if a.IsA("vtkScalarBarActor") and a.GetVisibility()
+        ]
+        assert [bar.GetTitle() for bar in bars] == [title]

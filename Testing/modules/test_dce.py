@@ -174,3 +174,10 @@ def test_a_cohort_s_noise_model_judges_the_visits_also_after_reopening(visits, t
     click(visits, ui.changeButton)
     assert len(expected) == len(NAMES)
     np.testing.assert_array_equal(logic.getFindings().joint_p, expected)
+
+
+def test_only_the_outlines_of_the_visit_on_show_are_visible(visits):
+    drawings = slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
+    assert [node.GetDisplayNode().GetVisibility() for node in drawings] == [False, True]
+    visits.logic.selectExam("First")
+    assert [node.GetDisplayNode().GetVisibility() for node in drawings] == [True, False]

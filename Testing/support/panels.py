@@ -11,8 +11,8 @@ from support.slicer_process import IN_SLICER
 
 from oncomri.scene import volumes
 
-# What Slicer and Qt log by themselves, whatever the extension does.
-NOT_OURS = re.compile(r"propagateSizeHints|fonts?\b", re.IGNORECASE)
+# What Slicer and Qt log without the extension too; the last as a scene with several segmentations closes.
+NOT_OURS = re.compile(r"propagateSizeHints|fonts?\b|updateAllSegmentsFromMRML", re.IGNORECASE)
 
 
 def problems_logged(first):

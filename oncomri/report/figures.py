@@ -1,18 +1,16 @@
 """Draws pictures and plots. It uses no pyplot, so it needs no screen and may run on any thread."""
 
 import io
-import textwrap
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from oncomri.plots import COLOURS, Lines, Plot, Surface
+from oncomri.plots import COLOURS, Lines, Plot, Surface, wrapped
 from oncomri.report.document import Picture, StoredPicture
 
 _SIZE_INCHES, _DPI = (4.4, 3.7), 110
-_TITLE_WIDTH = 46
 _OUTLINE_COLOURS = ("#ff5a3c", "#35b6ff")
 
 
@@ -26,7 +24,7 @@ def png(item: Picture | StoredPicture | Plot, dpi: int = _DPI) -> bytes:
             (0.03, 0.04, 0.82, 0.85) if isinstance(item, Picture) else (0.17, 0.13, 0.78, 0.75)
         )
         # Segment names end up in titles and legends, and a dollar sign in one is not mathematics.
-        axes.set_title(textwrap.fill(item.title, _TITLE_WIDTH), parse_math=False)
+        axes.set_title(wrapped(item.title), parse_math=False)
         if isinstance(item, Picture):
             _draw_picture(figure, axes, item)
         else:

@@ -4,7 +4,7 @@ import itertools
 
 import slicer
 
-from oncomri.plots import COLOURS, Lines
+from oncomri.plots import COLOURS, Lines, wrapped
 from oncomri.scene import nodes, tables
 from oncomri.scene.nodes import Node
 
@@ -26,6 +26,7 @@ def store(chart: Node, plot: Lines) -> None:
             series.SetPlotType(series.PlotTypeScatter)
             series.SetLineStyle(series.LineStyleNone if curve.points else series.LineStyleSolid)
             series.SetMarkerStyle(series.MarkerStyleCircle if curve.points else series.MarkerStyleNone)
+            series.SetMarkerSize(6)
             series.SetColor([channel / 255 for channel in bytes.fromhex(colour[1:])])
         shown.append(series.GetID())
     with slicer.util.NodeModify(chart):
@@ -33,10 +34,10 @@ def store(chart: Node, plot: Lines) -> None:
             chart.RemoveAllPlotSeriesNodeIDs()
             for series_id in shown:
                 chart.AddAndObservePlotSeriesNodeID(series_id)
-        chart.SetTitle(plot.title)
+        chart.SetTitle(wrapped(plot.title))
         chart.SetXAxisTitle(plot.x_label)
         chart.SetYAxisTitle(plot.y_label)
         chart.SetLegendVisibility(len(shown) > 1)
-        chart.SetTitleFontSize(14)
+        chart.SetTitleFontSize(13)
         chart.SetAxisTitleFontSize(13)
         chart.SetLegendFontSize(12)

@@ -26,6 +26,8 @@ _VOI_COLOUR = (0.35, 0.75, 0.35)
 _AUGMENTED = Quantity("auadc", "auADC", "")
 # In widths of the lesion.
 _CAMERA_DISTANCE = 6
+# mm
+_LEAST_VIEW = 100
 
 Roi = Callable[[], np.ndarray]
 """Brings a drawing to the exam's grid, on any thread."""
@@ -86,6 +88,7 @@ def store_maps(exam: Node, maps: lesion.Maps, direction: int) -> None:
 
 def bring_into_view(exam: Node, found: lesion.Lesion) -> None:
     views.move_to(_centre(exam, found))
+    views.zoom_to(_centre(exam, found), max(_CAMERA_DISTANCE * found.area**0.5, _LEAST_VIEW))
     aim_3d(exam, found)
 
 

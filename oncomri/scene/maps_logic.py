@@ -213,6 +213,9 @@ class MapsLogic(SegmentsLogic):
                 exam, settings, columns, self._summary(fit), fit.settings() | _preprocessing(settings)
             )
             if not same_model:
+                if anew:
+                    # It was hidden if it served another exam before.
+                    self._swapDrawings(())
                 self.showMap()
                 self._showFirst(exam, self._session.regions)
             return table

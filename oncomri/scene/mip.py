@@ -63,10 +63,11 @@ def fit_to_view() -> None:
     node = layers and slicer.mrmlScene.GetNodeByID(layers.GetBackgroundVolumeID() or "")
     if view and node and volumes.has_voxels(node):
         extent_mm = np.multiply(node.GetImageData().GetDimensions(), node.GetSpacing())[:2]
-        pixels = np.array(view.GetDimensions()[:2])
         with slicer.util.NodeModify(view):
             view.SetXYZOrigin(0, 0, 0)
-            view.SetFieldOfView(*(pixels * (extent_mm / pixels).max()), view.GetFieldOfView()[2])
+            views.show_at_least(view, extent_mm)
+        # As a view first takes its size, Slicer moves it to the origin.
+        face(node)
 
 
 def face(node: Node) -> None:

@@ -25,16 +25,19 @@ class SegmentsLogic(ModuleLogic):
     examSettingNames: tuple[str, ...] = ()
     # Settings that name a segment which serves the analysis, and is not measured itself.
     helperSettingNames: tuple[str, ...] = ()
+    # The parts of a result that are segmentations.
+    drawingKeys: tuple[str, ...] = ()
 
     def selectExam(self, exam: Node | str | None) -> None:
         """Switch to this exam, and to its result and that result's settings if it has one."""
         parameters = self.getParameterNode()
-        old = parameters.exam
+        old, before = parameters.exam, self._drawings()
         super().selectExam(exam)
         if parameters.exam is not old:
             own = ("segmentation", "unusedSegments", *self.examSettingNames, *self.helperSettingNames)
             fresh = settings.completed(self.parameterClass, own if old else (), {})
             settings.write(parameters, fresh | settings.recall(parameters.exam, f"{self.group}.Settings"))
+            self._swapDrawings(before)
             if self.hasResult():
                 self._show()
 
@@ -83,6 +86,19 @@ class SegmentsLogic(ModuleLogic):
 
     def _show(self) -> None:
         raise NotImplementedError
+
+    def _drawings(self) -> list[Node]:
+        """The segmentations that belong to the exam on show."""
+        parameters = self.getParameterNode()
+        parts = (results.part(parameters.exam, self.group, key) for key in self.drawingKeys)
+        return [node for node in (parameters.segmentation, *parts) if node and parameters.exam]
+
+    def _swapDrawings(self, before: Sequence[Node]) -> None:
+        """Another visit's outlines would pass for this one's."""
+        now = self._drawings()
+        for node in {*before, *now}:
+            if node.GetDisplayNode():
+                node.GetDisplayNode().SetVisibility(node in now)
 
     def _names(self) -> tuple[str, ...]:
         return (
@@ -137,6 +153,7 @@ class SegmentsLogic(ModuleLogic):
         self, exam: Node, chosen: Settings, columns: Columns, summary: str, applied: Settings
     ) -> Node:
         """`chosen` are the module's settings, and `applied` the library's account of them."""
+        switched, before = exam is not self.getParameterNode().exam, self._drawings()
         table = results.part_or_new(exam, self.group, "table", tables.CLASS_NAME, "table")
         tables.store(table, columns)
         plain = {heading: np.asarray(cells).tolist() for heading, cells in columns.items()}
@@ -149,6 +166,8 @@ class SegmentsLogic(ModuleLogic):
         settings.write(
             self.getParameterNode(), {"exam": exam} | settings.recall(exam, f"{self.group}.Settings")
         )
+        if switched:
+            self._swapDrawings(before)
         return table
 
     def _record(self, exam: Node | None) -> dict[str, Any]:

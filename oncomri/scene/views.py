@@ -1,5 +1,6 @@
 """What the views show, through their nodes. With no main window there are none, and nothing happens."""
 
+import time
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,6 +11,9 @@ from oncomri.scene.nodes import Node
 
 STANDARD_VIEWS = ("Red", "Green", "Yellow")
 _COMPARISON_GROUP = 74
+# s, within which a change of size comes from the layout and not from the user.
+_SETTLING = 5.0
+_resize_tags: dict[str, int] = {}
 
 
 def slice_node(name: str) -> Node | None:
@@ -30,6 +34,10 @@ def show_volume(volume: Node, overlay: Node | None = None, names: Sequence[str] 
         if overlay or nodes.owned(old_overlay, "exam"):
             composite.SetForegroundVolumeID(overlay and overlay.GetID())
             composite.SetForegroundOpacity(composite.GetForegroundOpacity() or 1)
+            # Slicer shows and hides a legend by itself only when the user picks the layer.
+            for node in filter(None, (old_overlay, overlay)):
+                if legend := slicer.vtkSlicerColorLogic.GetColorLegendDisplayNode(node):
+                    legend.Modified()
         old = slicer.mrmlScene.GetNodeByID(composite.GetBackgroundVolumeID() or "")
         composite.SetBackgroundVolumeID(volume.GetID())
         if not (volumes.has_voxels(old) and np.allclose(volumes.ijk_to_ras(old), volumes.ijk_to_ras(volume))):
@@ -37,6 +45,38 @@ def show_volume(volume: Node, overlay: Node | None = None, names: Sequence[str] 
             if logic := slicer.app.applicationLogic().GetSliceLogic(view):
                 logic.FitSliceToBackground()
                 logic.SnapSliceOffsetToIJK()
+                bounds = [0.0] * 6
+                logic.GetVolumeSliceBounds(volume, bounds)
+                _keep_in_sight(view, np.diff(bounds)[[0, 2]])
+
+
+def zoom_to(ras: Sequence[float], width: float) -> None:
+    """Centre the red view on a point, and show at least this many mm around it."""
+    if view := slice_node("Red"):
+        view.JumpSliceByCentering(*ras)
+        _keep_in_sight(view, np.full(2, width))
+
+
+def _keep_in_sight(view: Node, extent: np.ndarray) -> None:
+    """Zoom to this width and height in mm, and again once a new layout has given the view its size."""
+    show_at_least(view, extent)
+    size, deadline = view.GetDimensions(), time.monotonic() + _SETTLING
+    view.RemoveObserver(_resize_tags.pop(view.GetID(), 0))
+
+    def refit(*_: object) -> None:
+        nonlocal size
+        if time.monotonic() > deadline:
+            view.RemoveObserver(_resize_tags.pop(view.GetID(), 0))
+        elif view.GetDimensions() != size:
+            size = view.GetDimensions()
+            show_at_least(view, extent)
+
+    _resize_tags[view.GetID()] = view.AddObserver("ModifiedEvent", refit)
+
+
+def show_at_least(view: Node, extent: np.ndarray) -> None:
+    pixels = np.array(view.GetDimensions()[:2])
+    view.SetFieldOfView(*(pixels * (extent / pixels).max()), view.GetFieldOfView()[2])
 
 
 def show_side_by_side(background: Node, overlays: dict[str, Node]) -> None:

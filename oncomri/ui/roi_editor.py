@@ -18,7 +18,6 @@ class RoiEditor:
     def __init__(self, panel: Panel, editor: forms.Widget) -> None:
         self._panel, self._editor = panel, editor
         self._edited: tuple[Node, Node] | None = None
-        editor.setEffectNameOrder(_TOOLS)
         editor.hide()
 
     def draw_new(self) -> None:
@@ -30,6 +29,7 @@ class RoiEditor:
         self._edited = self._panel.logic.getParameterNode().exam, segmentation
         self._editor.setMRMLSegmentEditorNode(_settings())
         self._editor.setMRMLScene(slicer.mrmlScene)
+        self._editor.setEffectNameOrder(_TOOLS)
         self._editor.setSegmentationNode(segmentation)
         self._editor.setSourceVolumeNode(frames.shown_as(self._edited[0]))
         self._editor.setCurrentSegmentID(segment_id)
