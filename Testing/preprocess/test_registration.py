@@ -35,6 +35,12 @@ def test_a_border_that_fades_is_not_taken_for_the_skin_beside_it(shape, noise):
     assert np.array_equal(preprocess.register(dwi, "deformable").signal, dwi.signal)
 
 
+def test_slow_enhancement_does_not_add_up_to_a_deformation():
+    series = phantoms.liver().exam
+    series = replace(series, signal=series.signal[:38], times=series.times[:38], vfa=None)
+    assert np.array_equal(preprocess.register(series, "deformable").signal, series.signal)
+
+
 def test_a_motionless_whole_body_stays():
     dwi = phantoms.whole_body((24, 40, 48), repeats=1).dwi
     assert np.array_equal(preprocess.register(dwi, "deformable").signal, dwi.signal)

@@ -167,8 +167,10 @@ def _follow(
     def run(n: int) -> None:
         images = field.pyramid(chain[n])
         alignment = align(images, templates, field.nodes, deformable)
-        # The template takes even the smallest motion out, or it would follow a slow drift.
-        warps = [Warp(level.grid, alignment.steps[-1].displacement(level.grid)) for level in field.levels]
+        # The template takes even the smallest rigid motion out, or it would follow a slow drift. It leaves
+        # doubtful deformations in: those that a changing contrast feigns would add up from image to image.
+        motion = alignment.supported(_SUSPECT) or alignment.steps[0]
+        warps = [Warp(level.grid, motion.displacement(level.grid)) for level in field.levels]
         found[n] = alignment, [(warp(image), warp.inside) for warp, image in zip(warps, images, strict=True)]
 
     alignments, start = [], 1
