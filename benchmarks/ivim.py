@@ -130,7 +130,7 @@ def abdomens() -> None:
     for number, path in enumerate(paths, 1):
         dwi, mask, organs = reference.abdomen(path)
         d, f, d_star = np.nanmedian(parameters(ivim.fit(dwi, mask=organs == 2)), axis=1)
-        held_out = (f"{reference.held_out_error(dwi, mask, method):.2f}" for method in ivim.METHODS)
+        held_out = (f"{reference.held_out_error(dwi, mask, method):.3f}" for method in ivim.METHODS)
         row(number, f"{1e3 * d:.2f} / {f:.2f} / {d_star:.2f}", *held_out)
     if not paths:
         row("../shared/data is not on this machine")

@@ -153,7 +153,8 @@ def _grid_start(curves: Curves, limits: Limits, between: bool = False) -> tuple[
     for row, decay in enumerate(fast):
         sf, ff = per_voxel(slow * decay, weights), dot(decay * decay, weights)
         explained[row] = _explained(ss, sf, ff, ys, yf[row], limits.f)
-    at_q = first_axis_argmax(explained.max(axis=1))
+    # Without perfusion every D* ties, and the slowest is taken.
+    at_q = len(q) - 1 - first_axis_argmax(explained.max(axis=1)[::-1])
     if not between:
         return d[pick(first_axis_argmax(explained.swapaxes(0, 1)), at_q)], q[at_q]
     first, flat = at_q * explained[0].size + np.arange(len(curves)), explained.ravel()
