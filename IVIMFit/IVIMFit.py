@@ -36,6 +36,9 @@ from oncomri.ui.cohort_bar import CohortBar
 from oncomri.ui.exam_picker import DiffusionPicker
 from oncomri.ui.maps_panel import MapsPanel
 
+# A view's title bar has room for five letters.
+_VIEW_LABELS = {"adaptive": "adapt", "bayesian-log": "B-log", "bayesian-lin": "B-lin"}
+
 
 class IVIMFit(ScriptedLoadableModule):
     def __init__(self, parent: Any) -> None:
@@ -132,7 +135,7 @@ class IVIMFitLogic(MapsLogic, CohortLogic, DiffusionLogic):
         """Show this parameter of the methods last compared. It does nothing if there are none."""
         exam = self._exam(None)
         found = {method: results.named_maps(exam, f"IVIM {method}").get(parameter) for method in ivim.METHODS}
-        if overlays := {method: node for method, node in found.items() if node}:
+        if overlays := {_VIEW_LABELS.get(method, method): node for method, node in found.items() if node}:
             views.show_side_by_side(frames.shown_as(exam) or next(iter(overlays.values())), overlays)
             views.show_table(results.part(exam, self.group, "comparison"))
 

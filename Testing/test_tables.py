@@ -98,3 +98,14 @@ def test_labels_ignore_case_and_rows_and_columns_convert():
     assert Table({"id": ["Ab", " ab ", 3.0]}).labels("id") == ["Ab", "Ab", "3"]
     rows = [{"a": "x", "b": 1}, {"a": "y", "b": 2}]
     assert to_rows(from_rows(rows)) == rows
+
+
+def test_one_name_typed_in_several_ways_is_one_label():
+    names = ["Léon 1", "le\u0301on  1.", "Léon １", "2.0", "2"]
+    assert Table({"Subject": names}).labels("Subject") == ["Léon 1"] * 3 + ["2"] * 2
+
+
+def test_a_row_of_units_is_named(tmp_path):
+    (tmp_path / "t.csv").write_text("Subject,Volume,ADC\n,(ml),mm²/s\nA,1,2\nB,3,4\n", "utf-8")
+    with pytest.raises(InputError, match="row 2 holds units"):
+        read_table(tmp_path / "t.csv")

@@ -108,13 +108,14 @@ class Table(Mapping[str, Sequence[Any]]):
         return list(map(cell_text, self[heading]))
 
     def labels(self, heading: str) -> list[str]:
-        """Names that identify rows. Those that differ only in case or spacing take their first spelling."""
+        """Names that identify rows. Those that differ only in how they are typed take their first spelling."""
         # Some programs write the whole number 1 as 1.0.
         texts = [re.sub(r"^(\d+)[.,]0$", r"\1", " ".join(text.split())) for text in self.texts(heading)]
         if "" in texts:
             raise self.error(texts.index(""), heading, "the cell is empty. Fill it in, or remove the row.")
         first: dict[str, str] = {}
-        return [first.setdefault(text.casefold(), text) for text in texts]
+        keys = (unicodedata.normalize("NFKC", text).casefold().removesuffix(".") for text in texts)
+        return list(map(first.setdefault, keys, texts))
 
     def is_numeric(self, heading: str) -> bool:
         """Whether the column is meant to hold numbers, even if some cell does not."""

@@ -125,6 +125,8 @@ def _table(rows: Rows, name: str) -> Table:
     if repeated := [heading for heading, count in Counter(header).items() if heading and count > 1]:
         raise InputError(f"{name} has two columns named '{repeated[0]}'. Rename or remove one.")
     body = {n: row for n, row in rows.items() if n > start and _filled(row) != _filled(rows[start])}
+    if body and _is_units_row(body[first := next(iter(body))]):
+        raise InputError(f"{name}, row {first} holds units. Move each into its heading, as in 'Time (s)'.")
     while body and _SUMMARY.fullmatch(key(_filled(body[last := next(reversed(body))])[0])):
         del body[last]
     for number, row in body.items():
@@ -154,7 +156,13 @@ def _has_number(row: Sequence[Any]) -> bool:
     return any(map(readings, _filled(row)))
 
 
+def _is_units_row(row: Sequence[Any]) -> bool:
+    return all(
+        re.fullmatch(r"[(\[].*[)\]]|%|m?s|min|m[ml]|mM|\S*/(s|min)|mm[²³]", cell) for cell in _filled(row)
+    )
+
+
 def _is_note(row: Sequence[Any]) -> bool:
     """A comment, or a sentence on a row of its own."""
     filled = _filled(row)
-    return filled[0].startswith("# ") or (len(filled) == 1 and len(filled[0].split()) > 2)
+    return filled[0].startswith(("# ", "```")) or (len(filled) == 1 and len(filled[0].split()) > 2)

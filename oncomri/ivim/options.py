@@ -28,6 +28,6 @@ def relaxation_from(times: Numbers) -> Relaxation | None:
         return None
     if len(times) not in (0, 4, 6):
         raise InputError(
-            f"Give TE, TR, the tissue's T1 and T2 and, if you wish, blood's T1 and T2, not {len(times)} times."
+            f"Give TE, TR, tissue T1 and T2 and, if you wish, blood T1 and T2, not {len(times)} times."
         )
     return Relaxation(*times) if len(times) else None

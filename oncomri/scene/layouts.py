@@ -1,6 +1,5 @@
 """The arrangements of views. Saved scenes keep only a layout's number, so these numbers never change."""
 
-import math
 from collections.abc import Sequence
 
 import slicer
@@ -8,6 +7,8 @@ import slicer
 MIP, MAPS, LESION, FINDINGS = 7301, 7302, 7303, 7304
 MIP_VIEW, PLOT_VIEW, TABLE_VIEW = "OncoMRI MIP", "OncoMRI plot", "OncoMRI table"
 COMPARISON_VIEWS = tuple(f"OncoMRI comparison {n + 1}" for n in range(7))
+# QEvent::MetaCall
+_QUEUED_CALL = 43
 
 
 def comparison(count: int) -> int:
@@ -27,6 +28,8 @@ def use(number: int) -> None:
     register()
     if node := slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLLayoutNode"):
         node.SetViewArrangement(number)
+        # A new view's slider has queued a move to 0, which would undo whatever is set next.
+        slicer.app.sendPostedEvents(None, _QUEUED_CALL)
 
 
 def _descriptions() -> dict[int, str]:
@@ -43,9 +46,12 @@ def _descriptions() -> dict[int, str]:
     }
     views = [_slice(name, str(number), "Axial") for number, name in enumerate(COMPARISON_VIEWS, 1)]
     for count in range(1, len(views) + 1):
-        across = count if count < 4 else math.ceil(count / 2)
+        across = 2 if count == 4 else min(count, 3)
         rows = [_row(views[:count][first : first + across]) for first in range(0, count, across)]
-        descriptions[comparison(count)] = _column([_column(rows), table], [750, 250])
+        if count == 7:
+            descriptions[comparison(count)] = _column([*rows[:2], _row([views[6], table], [333, 667])])
+        else:
+            descriptions[comparison(count)] = _column([_column(rows), table], [750, 250])
     return descriptions
 
 

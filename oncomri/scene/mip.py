@@ -65,9 +65,7 @@ def fit_to_view() -> None:
         extent_mm = np.multiply(node.GetImageData().GetDimensions(), node.GetSpacing())[:2]
         with slicer.util.NodeModify(view):
             view.SetXYZOrigin(0, 0, 0)
-            views.show_at_least(view, extent_mm)
-        # As a view first takes its size, Slicer moves it to the origin.
-        face(node)
+            views.keep_in_sight(view, extent_mm)
 
 
 def face(node: Node) -> None:

@@ -1,6 +1,5 @@
 """What the views show, through their nodes. With no main window there are none, and nothing happens."""
 
-import time
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,9 +10,8 @@ from oncomri.scene.nodes import Node
 
 STANDARD_VIEWS = ("Red", "Green", "Yellow")
 _COMPARISON_GROUP = 74
-# s, within which a change of size comes from the layout and not from the user.
-_SETTLING = 5.0
-_resize_tags: dict[str, int] = {}
+# By view: its size in pixels, its field of view, and the extent that it was zoomed to.
+_in_sight: dict[Node, tuple[tuple[int, ...], np.ndarray, np.ndarray] | None] = {}
 
 
 def slice_node(name: str) -> Node | None:
@@ -47,36 +45,36 @@ def show_volume(volume: Node, overlay: Node | None = None, names: Sequence[str] 
                 logic.SnapSliceOffsetToIJK()
                 bounds = [0.0] * 6
                 logic.GetVolumeSliceBounds(volume, bounds)
-                _keep_in_sight(view, np.diff(bounds)[[0, 2]])
+                keep_in_sight(view, np.diff(bounds)[[0, 2]])
 
 
 def zoom_to(ras: Sequence[float], width: float) -> None:
     """Centre the red view on a point, and show at least this many mm around it."""
     if view := slice_node("Red"):
         view.JumpSliceByCentering(*ras)
-        _keep_in_sight(view, np.full(2, width))
+        keep_in_sight(view, np.full(2, width))
 
 
-def _keep_in_sight(view: Node, extent: np.ndarray) -> None:
-    """Zoom to this width and height in mm, and again once a new layout has given the view its size."""
-    show_at_least(view, extent)
-    size, deadline = view.GetDimensions(), time.monotonic() + _SETTLING
-    view.RemoveObserver(_resize_tags.pop(view.GetID(), 0))
+def keep_in_sight(view: Node, extent: np.ndarray) -> None:
+    """Zoom to this width and height in mm, and again at each change of the view's size until the user zooms.
 
-    def refit(*_: object) -> None:
-        nonlocal size
-        if time.monotonic() > deadline:
-            view.RemoveObserver(_resize_tags.pop(view.GetID(), 0))
-        elif view.GetDimensions() != size:
-            size = view.GetDimensions()
-            show_at_least(view, extent)
-
-    _resize_tags[view.GetID()] = view.AddObserver("ModifiedEvent", refit)
-
-
-def show_at_least(view: Node, extent: np.ndarray) -> None:
+    A new layout resizes its views only later, and Slicer then crops what they showed.
+    """
+    if view not in _in_sight:
+        view.AddObserver("ModifiedEvent", _on_view_changed)
     pixels = np.array(view.GetDimensions()[:2])
-    view.SetFieldOfView(*(pixels * (extent / pixels).max()), view.GetFieldOfView()[2])
+    field = pixels * (extent / pixels).max()
+    _in_sight[view] = view.GetDimensions(), field, extent
+    view.SetFieldOfView(*field, view.GetFieldOfView()[2])
+
+
+def _on_view_changed(view: Node, _event: str) -> None:
+    if kept := _in_sight[view]:
+        size, field, extent = kept
+        if view.GetDimensions() != size:
+            keep_in_sight(view, extent)
+        elif not np.allclose(view.GetFieldOfView()[:2], field):
+            _in_sight[view] = None
 
 
 def show_side_by_side(background: Node, overlays: dict[str, Node]) -> None:

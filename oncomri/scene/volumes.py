@@ -139,7 +139,12 @@ def make_overlay(node: Node, label: str) -> None:
         legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(node)
         legend.SetTitleText(label)
         legend.SetLabelFormat("%.2g")
-        legend.SetSize(0.15, 0.6)
+        legend.SetNumberOfLabels(3)
+        legend.SetSize(0.1, 0.4)
+        legend.SetPosition(0.98, 0.08)
+        for text in (legend.GetTitleTextProperty(), legend.GetLabelTextProperty()):
+            text.SetFontFamilyToArial()
+            text.SetFontSize(8)
 
 
 def voxel_at(node: Node, ras: Sequence[float]) -> tuple[int, ...] | None:

@@ -20,8 +20,6 @@ class MipView:
         self._on_click, self._on_turn = on_click, on_turn
         self._interactor: Node = None
         self._view: Node = None
-        self._size: tuple[int, ...] = ()
-        self._resize_tag = 0
         self._tags: dict[str, int] = {}
         self._last_x: int | None = None
         self._dragged = False
@@ -44,21 +42,12 @@ class MipView:
             "MouseWheelBackward",
         ):
             self._tags[f"{event}Event"] = interactor.AddObserver(f"{event}Event", self._handle, _PRIORITY)
-        self._resize_tag = self._view.AddObserver("ModifiedEvent", self._fit_if_resized)
-        self._fit_if_resized()
+        mip.fit_to_view()
 
     def detach(self) -> None:
-        if self._view:
-            self._view.RemoveObserver(self._resize_tag)
         for tag in self._tags.values():
             self._interactor.RemoveObserver(tag)
         self._interactor, self._view, self._tags = None, None, {}
-
-    def _fit_if_resized(self, *_: object) -> None:
-        # Slicer keeps the zoom as a view takes its size, which would cut off the head or the arms.
-        if self._view.GetDimensions() != self._size:
-            self._size = self._view.GetDimensions()
-            mip.fit_to_view()
 
     def _handle(self, interactor: Node, event: str) -> None:
         x, y = interactor.GetEventPosition()
