@@ -11,6 +11,7 @@ SUBJECTS = (
     "dce",
     "repeatability",
     "interfaces",
+    "application",
     "batch",
 )
 

@@ -108,7 +108,7 @@ class Table(Mapping[str, Sequence[Any]]):
         return list(map(cell_text, self[heading]))
 
     def labels(self, heading: str) -> list[str]:
-        """Names that identify rows. Those that differ only in how they are typed take their first spelling."""
+        """Names that identify rows. One that is typed in several ways takes its first spelling."""
         # Some programs write the whole number 1 as 1.0.
         texts = [re.sub(r"^(\d+)[.,]0$", r"\1", " ".join(text.split())) for text in self.texts(heading)]
         if "" in texts:

@@ -146,7 +146,7 @@ def test_the_plot_of_a_voxel_shows_its_fit():
     assert f"Ktrans {fit.ktrans[1, 5, 7]:.3g} /min" in plot.title
     residual = np.interp(measured.x, fitted.x, fitted.y) - measured.y
     assert np.sqrt(np.mean(residual**2)) == pytest.approx(fit.rmse[1, 5, 7], rel=0.05)
-    assert "mean of 500 voxels" in fitter.curve_plot(TISSUE).title
+    assert f"mean of {fit.enhancing[TISSUE].sum()} enhancing voxels" in fitter.curve_plot(TISSUE).title
     with pytest.raises(InputError, match="no voxel"):
         fitter.curve_plot((2, 0, 0))
 

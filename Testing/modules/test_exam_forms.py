@@ -216,6 +216,9 @@ def test_the_dicom_browser_loads_each_scanners_exam(case, tmp_path):
         studies = [study for patient in database.patients() for study in database.studiesForPatient(patient)]
         files = [database.filesForSeries(uid) for study in studies for uid in database.seriesForStudy(study)]
         offers, _ = DICOMUtils.getLoadablesFromFileLists(files, ["OncoMRIDICOMPlugin"])
+        (ours,) = offers.values()
+        claimed = {database.fileValue(offer.files[0], "0020,000E") for offer in ours if offer.selected}
+        assert claimed >= {database.fileValue(str(file), "0020,000E") for file in exam.source.dicom_files}
         DICOMUtils.selectHighestConfidenceLoadables(offers)
         DICOMUtils.loadLoadables(offers)
         (node,) = (

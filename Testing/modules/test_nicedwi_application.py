@@ -113,8 +113,7 @@ def test_reloading_the_module_in_mid_fit_leaves_one_working_panel(panel, monkeyp
 
 
 def test_a_clone_dropped_on_the_window_offers_just_the_modules():
-    from ExtensionWizardLib import ModuleInfo
-
+    ModuleInfo = pytest.importorskip("ExtensionWizardLib").ModuleInfo
     assert sorted(module.key for module in ModuleInfo.findModules(str(ROOT), 1)) == [
         f.name for f in MODULE_FOLDERS
     ]

@@ -11,8 +11,13 @@ from support.slicer_process import IN_SLICER
 
 from oncomri.scene import volumes
 
-# What Slicer and Qt log without the extension too; the last as a scene with several segmentations closes.
-NOT_OURS = re.compile(r"propagateSizeHints|fonts?\b|updateAllSegmentsFromMRML", re.IGNORECASE)
+# What Slicer and Qt log without the extension too.
+NOT_OURS = re.compile(
+    r"propagateSizeHints|[Ff]onts?\b"
+    r"|updateAllSegmentsFromMRML"  # Closing a scene with several segmentations.
+    r"|invalid orientation preset name: Reformat"  # Opening a scene with an oblique view.
+    r"|Patient ID is empty|Patient name is empty|Could not read DICOM file|DICOM file.*VERSION"  # Indexing.
+)
 
 
 def problems_logged(first):

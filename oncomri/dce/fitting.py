@@ -160,11 +160,14 @@ class Fitter:
         return self._input.plot()
 
     def curve_plot(self, voxels: ArrayLike) -> Lines:
-        """The concentration in one voxel (k, j, i), or its mean in a mask, with the fit of that curve.
+        """The concentration in one voxel (k, j, i), or its mean over a mask's enhancing voxels, with its fit.
 
         For slow frames it is the enhancement.
         """
         times, chosen = self.exam.times, self._voxels_at(voxels)
+        enhancing = chosen[self._enhancing(chosen)] if len(chosen) > 1 else chosen[:0]
+        # As in the table. In fat, a little drift would outweigh the tissue that takes up the agent.
+        chosen, kind = (enhancing, "enhancing voxels") if len(enhancing) else (chosen, "voxels")
         total, count, title = np.zeros(len(times)), 0, "No signal to fit"
         with np.errstate(all="ignore"):
             for span in spans(len(chosen), _BLOCK_VOXELS):
@@ -184,10 +187,20 @@ class Fitter:
                 title += f", delay {delay:.1f} s" * ("delay" in self._maps)
                 fine = np.linspace(times[0], times[-1], int(np.clip(np.ptp(times), 2, 1000)))
                 fitted = [Curve("Fit", fine, tofts(fine, self._input.plasma, ktrans, ve, vp, delay))]
-        title += f" (mean of {count:,} voxels)" * (count > 1)
+        title += f" (mean of {count:,} {kind})" * (count > 1)
         return Lines(
             title, "Time (s)", label, [Curve("Measured", times, mean, points=not self.slow), *fitted]
         )
+
+    def _enhancing(self, voxels: np.ndarray) -> np.ndarray:
+        found = np.empty(len(voxels), bool)
+        with np.errstate(all="ignore"):
+            for span in spans(len(voxels), _BLOCK_VOXELS):
+                curves, _, signal, baseline = self._curves(at_least_two(voxels[span]))[:4]
+                noise, area = self._dynamics.noise(signal), self._area.of(curves)
+                judged = self._area.enhancing(signal, baseline, noise, area, self._chosen["enhancing"])
+                found[span] = judged[: span.stop - span.start]
+        return found
 
     def _voxels_at(self, voxels: ArrayLike) -> np.ndarray:
         shape, where, body = self.exam.shape, np.asarray(voxels), self._dynamics.body

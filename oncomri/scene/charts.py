@@ -2,6 +2,7 @@
 
 import itertools
 
+import numpy as np
 import slicer
 
 from oncomri.plots import COLOURS, Lines, wrapped
@@ -18,7 +19,9 @@ def store(chart: Node, plot: Lines) -> None:
         series = nodes.owned_or_new(chart, f"series{number}", "vtkMRMLPlotSeriesNode", curve.name)
         values = nodes.owned_or_new(series, "values", "vtkMRMLTableNode", "Plotted values")
         with slicer.util.NodeModify(series):
-            tables.store(values, {"x": curve.x, "y": curve.y})
+            # VTK complains of a curve with one point.
+            copies = 2 if len(curve.x) == 1 else 1
+            tables.store(values, {"x": np.repeat(curve.x, copies), "y": np.repeat(curve.y, copies)})
             series.SetName(curve.name)
             series.SetAndObserveTableNodeID(values.GetID())
             series.SetXColumnName("x")

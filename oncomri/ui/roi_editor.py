@@ -30,7 +30,7 @@ class RoiEditor:
         self._editor.setMRMLSegmentEditorNode(_settings())
         self._editor.setMRMLScene(slicer.mrmlScene)
         self._editor.setEffectNameOrder(_TOOLS)
-        self._editor.unorderedEffectsVisible = False
+        self._editor.unorderedEffectsVisible = self._editor.maskingSectionVisible = False
         self._editor.setSegmentationNode(segmentation)
         self._editor.setSourceVolumeNode(frames.shown_as(self._edited[0]))
         self._editor.setCurrentSegmentID(segment_id)
