@@ -45,4 +45,4 @@ Plot = Lines | Surface
 
 def wrapped(title: str) -> str:
     """In lines that fit over a plot."""
-    return textwrap.fill(title, 46)
+    return textwrap.fill(title, 50)

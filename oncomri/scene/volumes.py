@@ -138,13 +138,11 @@ def make_overlay(node: Node, label: str) -> None:
         shown.SetInterpolate(False)
         legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(node)
         legend.SetTitleText(label)
-        legend.SetLabelFormat("%.2g")
-        legend.SetNumberOfLabels(3)
-        legend.SetSize(0.1, 0.4)
-        legend.SetPosition(0.98, 0.08)
+        legend.SetLabelFormat("%.3g")
+        legend.SetSize(0.1, 0.26)
+        legend.SetPosition(0.98, 0.88)
         for text in (legend.GetTitleTextProperty(), legend.GetLabelTextProperty()):
             text.SetFontFamilyToArial()
-            text.SetFontSize(8)
 
 
 def voxel_at(node: Node, ras: Sequence[float]) -> tuple[int, ...] | None:
