@@ -55,12 +55,9 @@ def in_slicer() -> None:
     panels.settle(panel)
     values = itertools.count(100, 100)
 
-    def step() -> None:
-        panel.ui.acSlider.value = next(values)
-        slicer.app.processEvents()
-
     with slicer.util.RenderBlocker():
-        row("A whole-body slider step with its MIP, before Slicer draws", duration(seconds(step, 30)), "", "")
+        step = seconds(lambda: panel.logic.setContrast(ac=next(values)), 30)
+    row("A whole-body slider step with its MIP, without Qt's painting", duration(step), "", "")
     row("Loading the four modules at start-up", duration(seconds(load_modules)), "", "")
     slicer.mrmlScene.Clear()
 

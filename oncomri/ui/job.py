@@ -16,7 +16,7 @@ from oncomri.scene.task import Task
 from oncomri.ui import forms
 
 # s. Qt's event loop holds Python's lock while idle, so the main thread waits in Python between events.
-_WAIT = 0.01
+_WAIT = 0.025
 # s. Quicker jobs, such as those after each stroke, show no bar, which would make the panel jump.
 _PATIENCE = 0.25
 _ERROR_STYLE = "border-left: 4px solid #d9480f; padding-left: 6px;"
