@@ -198,3 +198,17 @@ def test_ivim_methods_are_compared_from_a_table(tmp_path):
     io.write_table(tmp_path / "cohort.csv", phantoms.ivim_cohort())
     run("ivim-compare", tmp_path / "cohort.csv", "--out", tmp_path / "out")
     assert len(list((tmp_path / "out").glob("*.csv"))) == len(ivim.compare(phantoms.ivim_cohort()).tables())
+
+
+@pytest.mark.parametrize("name", ["t1.nrrd", "segments.csv", "settings.json"])
+def test_a_file_of_the_user_s_with_a_result_s_name_is_not_lost(liver, tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    before = set(tmp_path.iterdir())
+    assert "would be lost" in run("dce", *liver, "--t1", 1100, "--out", tmp_path, "--no-report", status=1)
+    assert set(tmp_path.iterdir()) == before and (tmp_path / name).read_text() == "mine"
+
+
+def test_maps_in_two_formats_can_each_be_written_again(abdomen, tmp_path):
+    for file_format in ("nrrd", "nii", "nrrd"):
+        run("nicedwi", abdomen[0], "--out", tmp_path / "out", "--format", file_format, "--no-report")
+    assert len(list(tmp_path.glob("out/adc.*"))) == 2

@@ -84,7 +84,8 @@ def test_only_what_is_missing_or_changed_is_redone(manifest, tmp_path, in_proces
     maps = sorted((tmp_path / "out").glob("exams/*/adc.nrrd"))
     maps[0].unlink()
     maps[1].write_bytes(b"cut short")
-    assert "2 of 4" in batch(manifest) and table(manifest) == first
+    maps[2].with_name("settings.json").write_text("{")
+    assert "1 of 4" in batch(manifest) and table(manifest) == first
     bvalues = tmp_path / "data" / "1_1.bval"
     status = bvalues.stat()
     bvalues.write_text(bvalues.read_text().replace("600", "700"))

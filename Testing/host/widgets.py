@@ -1,9 +1,11 @@
 """Stand-ins for the CTK and Slicer widgets that the forms use, with only members that the real ones have."""
 
+import logging
+
 import slicer
 from host.binding import Property, QtWidgets, Signal
 
-EDITOR_SWITCHES = """segmentationNodeSelectorVisible sourceVolumeNodeSelectorVisible maskingSectionVisible
+EDITOR_SWITCHES = """segmentationNodeSelectorVisible sourceVolumeNodeSelectorVisible
     specifyGeometryButtonVisible show3DButtonVisible autoShowSourceVolumeNode unorderedEffectsVisible
     switchToSegmentationsButtonVisible""".split()  # noqa: SIM905
 
@@ -110,14 +112,23 @@ class qMRMLSegmentSelectorWidget(qMRMLWidget):
 
 
 class qMRMLSegmentEditorWidget(qMRMLWidget):
-    """Holds its nodes and draws nothing."""
+    """Draws nothing. Like the real one, it complains of some settings until it has its parameter node."""
 
+    _settings = None
     vars().update({name: stored(bool, True) for name in EDITOR_SWITCHES})
 
     def _ignore(self, *_):
         pass
 
-    setMRMLSegmentEditorNode = setSegmentationNode = setSourceVolumeNode = setCurrentSegmentID = _ignore
+    def _need_settings(self, *_):
+        if self._settings is None:
+            logging.error("Invalid segment editor parameter set node")
+
+    def setMRMLSegmentEditorNode(self, node):
+        self._settings = node
+
+    maskingSectionVisible = Property(bool, lambda _: True, _need_settings)
+    setSegmentationNode = setSourceVolumeNode = setCurrentSegmentID = _need_settings
     setEffectNameOrder = setActiveEffectByName = removeViewObservations = _ignore
 
 

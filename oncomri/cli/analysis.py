@@ -32,7 +32,12 @@ class Outcome:
     notes: Sequence[str] = ()
 
     def write(
-        self, out: Path, file_format: str = "nrrd", with_report: bool = True, threads: int | None = None
+        self,
+        out: Path,
+        file_format: str = "nrrd",
+        with_report: bool = True,
+        threads: int | None = None,
+        own: bool = False,
     ) -> None:
         exam, method, is_dicom = self.exam, self.settings["method"], file_format == "dicom"
         if is_dicom and not exam.source.dicom_files:
@@ -44,7 +49,7 @@ class Outcome:
             "maps": {name: {"quantity": q.name, "unit": q.unit} for q, name in names.items()},
             "segments": self.table,
         }
-        with results_folder(out, self.analysis, record, self.report if with_report else None) as staging:
+        with results_folder(out, self.analysis, record, self.report if with_report else None, own) as staging:
 
             def write_map(quantity: Quantity) -> None:
                 values, path, grid = self.maps[quantity], staging / names[quantity], exam.ijk_to_ras

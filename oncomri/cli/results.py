@@ -24,11 +24,21 @@ RECORD, RECORD_FORMAT = "settings.json", 1
 
 @contextmanager
 def results_folder(
-    out: Path, analysis: str, record: Mapping[str, Any], report: Callable[[], Report] | None
+    out: Path,
+    analysis: str,
+    record: Mapping[str, Any],
+    report: Callable[[], Report] | None,
+    own: bool = False,
 ) -> Iterator[Path]:
-    """Yield a folder to write into. Its files then replace those of an earlier run of this analysis."""
-    earlier = check_folder(out, analysis).get("files", [])
-    with io.staged_folder(out) as staging:
+    """Yield a folder to write into. Its files then replace those of an earlier run of this analysis.
+
+    Any other file in their way is an error, unless the folder is the program's `own`.
+    """
+    if own and not read_json(out / RECORD):
+        (out / RECORD).unlink(missing_ok=True)
+    folder, earlier = out.expanduser(), set(check_folder(out, analysis).get("files", ()))
+    # With the record in place first, a run that is killed leaves no file that passes for the user's.
+    with io.staged_folder(out, first=RECORD) as staging:
         yield staging
         if report:
             with step("Reporting"):
@@ -36,13 +46,19 @@ def results_folder(
                 from oncomri.report import html
 
                 html.write(report(), staging / "report.html")
-        files = sorted(path.relative_to(staging).as_posix() for path in staging.rglob("*") if path.is_file())
+        files = {path.relative_to(staging).as_posix() for path in staging.rglob("*") if path.is_file()}
+        for name in sorted(files - earlier):
+            if not own and (folder / name).exists():
+                raise _in_the_way(folder / name)
+        # Maps in another format were asked for on purpose, and stay.
+        kinds = {Path(name).suffix for name in files} | {".html", ".csv"}
+        stale = {name for name in earlier - files if Path(name).suffix in kinds}
         head = {"format": RECORD_FORMAT, "oncomri": __version__, "analysis": analysis}
-        io.write_text(staging / RECORD, json_text({**head, **record, "files": files}))
-    # Maps in another format were asked for on purpose, and stay.
-    kinds = {Path(name).suffix for name in files} | {".html", ".csv"}
-    for path in (out.expanduser() / name for name in set(earlier) - set(files)):
-        if path.suffix in kinds and out.expanduser().resolve() in path.resolve().parents:
+        io.write_text(
+            staging / RECORD, json_text({**head, **record, "files": sorted(files | (earlier - stale))})
+        )
+    for path in (folder / name for name in stale):
+        if folder.resolve() in path.resolve().parents:
             with suppress(OSError):
                 path.unlink()
     if click.get_current_context(silent=True):
@@ -53,6 +69,8 @@ def check_folder(out: Path, analysis: str) -> dict[str, Any]:
     """The record in `out`, if there is one. Another analysis's results are not written over."""
     record = read_json(out.expanduser() / RECORD)
     if "oncomri" not in record:
+        if (out.expanduser() / RECORD).exists():
+            raise _in_the_way(out / RECORD)
         return {}
     if record.get("format") != RECORD_FORMAT:
         raise InputError(f"{out} holds the results of a newer OncoMRI. Update it, or choose another folder.")
@@ -61,6 +79,12 @@ def check_folder(out: Path, analysis: str) -> dict[str, Any]:
             f"{out} holds the results of `oncomri {record.get('analysis')}`. Choose another folder."
         )
     return record
+
+
+def _in_the_way(path: Path) -> InputError:
+    return InputError(
+        f"{path} is not an earlier result, and would be lost. Move it, or choose another folder."
+    )
 
 
 def write_findings(

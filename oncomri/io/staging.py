@@ -14,10 +14,11 @@ _HIDDEN = ".oncomri-"
 
 
 @contextlib.contextmanager
-def staged_folder(out: str | os.PathLike[str]) -> Iterator[Path]:
+def staged_folder(out: str | os.PathLike[str], first: str = "") -> Iterator[Path]:
     """Yield an empty folder, whose files are moved into `out` if the block succeeds.
 
     They replace files of the same name; other files in `out` stay. After any failure `out` is as it was.
+    The file named `first` is moved before the others.
     """
     target = Path(out).expanduser().absolute()
     with _as_input_error(target):
@@ -29,7 +30,7 @@ def staged_folder(out: str | os.PathLike[str]) -> Iterator[Path]:
         try:
             (work / "new").mkdir(parents=True)
             yield work / "new"
-            _move_all(work / "new", target, work)
+            _move_all(work / "new", target, work, first)
         finally:
             shutil.rmtree(work, ignore_errors=True)
 
@@ -77,13 +78,15 @@ def _as_input_error(target: Path) -> Iterator[None]:
         ) from error
 
 
-def _move_all(source: Path, target: Path, attic: Path) -> None:
+def _move_all(source: Path, target: Path, attic: Path, first: str) -> None:
     with contextlib.ExitStack() as undo:
         for folder in (*reversed(target.parents), target):
             if not folder.exists():
                 folder.mkdir()
                 undo.callback(_attempt, folder.rmdir)
-        for number, new in enumerate(sorted(source.rglob("*"))):
+        for number, new in enumerate(
+            sorted(source.rglob("*"), key=lambda path: (path != source / first, path))
+        ):
             place = target / new.relative_to(source)
             if place.exists() and place.is_dir() != new.is_dir():
                 raise InputError(f"{place} is in the way of a result. Move it, or choose another folder.")

@@ -95,10 +95,13 @@ def work(job: Job, output: Output, wanted: str, threads: int | None) -> str:
         folder.mkdir(parents=True, exist_ok=True)
         (folder / DONE).unlink(missing_ok=True)
         remove_leftovers(folder)
-        replace(outcome, report=lambda: report).write(folder, output.file_format, output.with_report, threads)
+        replace(outcome, report=lambda: report).write(
+            folder, output.file_format, output.with_report, threads, own=True
+        )
         if picture := report.key_picture():
             (folder / THUMBNAIL).write_bytes(figures.png(picture, _THUMBNAIL_DPI))
-        names = [*read_json(folder / RECORD)["files"], RECORD, *[THUMBNAIL] * bool(picture)]
+        listed = [*read_json(folder / RECORD)["files"], RECORD, THUMBNAIL]
+        names = [name for name in listed if (folder / name).exists()]
         marker = {
             "format": DONE_FORMAT,
             "fingerprint": wanted,
