@@ -16,7 +16,7 @@ NOT_OURS = re.compile(
     r"propagateSizeHints|[Ff]onts?\b"
     r"|updateAllSegmentsFromMRML"  # Closing a scene with several segmentations.
     r"|invalid orientation preset name: Reformat"  # Opening a scene with an oblique view.
-    r"|Patient ID is empty|Patient name is empty|Could not read DICOM file|DICOM file.*VERSION"  # Indexing.
+    r"|Patient ID is empty|Unable to locate the patient|Could not read DICOM file"  # Indexing.
 )
 
 

@@ -1,6 +1,8 @@
 """Fits an exam: checks the request, chooses the method, and runs it over the voxels."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -52,28 +54,38 @@ def fit(
     dof = len(dwi.bvalues) - 2
     pooled = method == "siwls" or (method == "ols" and dof < ENOUGH_DOF)
 
-    def kernel(block: np.ndarray) -> Sequence[np.ndarray]:
+    def kernel(hurry: bool, block: np.ndarray) -> Sequence[Any]:
         if method == "dwls":
             line = regression.direct(shells, block)
         else:
-            line = regression.iterative(shells, block, unweighted=method == "ols")
+            line = regression.iterative(shells, block, method == "ols", hurry)
         if pooled:
-            return line.adc, line.s0, line.leverage, line.rss, line.dof
-        return line.adc, line.s0, noise.unbiased_sigma(line.leverage, line.rss, line.dof)
+            return line.unsettled, line.adc, line.s0, line.leverage, line.rss, line.dof
+        return line.unsettled, line.adc, line.s0, noise.unbiased_sigma(line.leverage, line.rss, line.dof)
 
-    maps = [np.empty(dwi.shape, np.float32) for _ in range(5 if pooled else 3)]
+    maps, unsettled = (
+        [np.empty(dwi.shape, np.float32) for _ in range(5 if pooled else 3)],
+        np.zeros(dwi.shape, bool),
+    )
     if inside is not None:
         for values in maps:
             values.fill(np.nan)
-    map_voxels(
-        kernel,
-        dwi.signal,
-        maps,
-        block_size=max(BLOCK_VALUES // max(len(shells.rows), len(dwi.bvalues) // 9), 256),
-        mask=inside,
-        threads=threads,
-        progress=stage(progress, 0, 0.6 if pooled else 1),
-    )
+    size = max(BLOCK_VALUES // max(len(shells.rows), len(dwi.bvalues) // 9), 256)
+    # The few awkward voxels would slow every block, so they are gathered for a second pass.
+    for hurry, voxels, report in (
+        (True, inside, stage(progress, 0, 0.6 if pooled else 1)),
+        (False, unsettled, None),
+    ):
+        fitting = partial(kernel, hurry)
+        map_voxels(
+            fitting,
+            dwi.signal,
+            [unsettled, *maps],
+            block_size=size,
+            mask=voxels,
+            threads=threads,
+            progress=report,
+        )
     mean_b = float(dwi.bvalues.mean())
     if pooled:
         widths = [max(round(box_mm / step), 1) for step in dwi.spacing[0 if box_3d else 1 :]]

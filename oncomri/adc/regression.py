@@ -16,6 +16,8 @@ TOLERANCE = 3e-4
 MAX_ITERATIONS = 30
 # Nearly every voxel, air too, has converged by then; only the rest are gathered for more.
 ITERATIONS_ON_ALL = 3
+# The few voxels that need more are better fitted together, than in ever smaller calls for each block.
+HURRIED_ITERATIONS = 6
 # Keeps the weights within float32. No tissue comes near either end.
 WEIGHT_DECAY_RANGE = (-4.0, 40.0)
 
@@ -25,6 +27,7 @@ class Line:
     """A fitted block. The variance of `adc` is `leverage` × the noise variance of one unaveraged image.
 
     `rss` is the weighted residual sum of squares, in signal units, and has `dof` degrees of freedom.
+    `unsettled` marks the voxels that a fit in a hurry has left unfinished.
     """
 
     adc: np.ndarray
@@ -32,6 +35,7 @@ class Line:
     leverage: np.ndarray
     rss: np.ndarray
     dof: np.ndarray
+    unsettled: np.ndarray | bool = False
 
 
 class _Sums:
@@ -94,8 +98,8 @@ def _secant(guess: np.ndarray, step: np.ndarray, last_guess: np.ndarray, last_st
     return guess + step * gain.clip(0.1, 4)
 
 
-def _iterate(sums: _Sums, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """IWLS from `start`. Returns the last weights and their sums. Each voxel stops by its own test."""
+def _iterate(sums: _Sums, start: np.ndarray, iterations: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """IWLS from `start`: the last weights, their sums, and the voxels that have yet to converge."""
     last_guess, guess = start, sums.reweighted_decay(start)
     last_step = guess - start
     for _ in range(ITERATIONS_ON_ALL - 2):
@@ -103,13 +107,16 @@ def _iterate(sums: _Sums, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         last_guess, guess, last_step = guess, _secant(guess, step, last_guess, last_step), step
     weights = all_weights = sums.signal_weights(guess)
     totals = all_totals = sums.total(weights)
-    voxels = None
-    for _ in range(MAX_ITERATIONS - ITERATIONS_ON_ALL):
+    voxels, unsettled = None, np.zeros(len(start), bool)
+    for left in reversed(range(iterations - ITERATIONS_ON_ALL + 1)):
         step = _decay(totals) - guess
         moving = at_least_two(np.flatnonzero(np.abs(step) > TOLERANCE))
         if not len(moving):
             break
         voxels = moving if voxels is None else voxels[moving]
+        if not left:
+            unsettled[voxels] = True
+            break
         sums, guess, step = sums.keep(moving), guess[moving], step[moving]
         last_guess, guess, last_step = (
             guess,
@@ -119,7 +126,7 @@ def _iterate(sums: _Sums, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         weights = sums.signal_weights(guess)
         totals = sums.total(weights)
         all_weights[:, voxels], all_totals[:, voxels] = weights, totals
-    return all_weights, all_totals
+    return all_weights, all_totals, unsettled
 
 
 def _unweighted_decay(shells: Shells, logs: LogSignal, totals: np.ndarray) -> np.ndarray:
@@ -134,19 +141,19 @@ def _s0(shells: Shells, logs: LogSignal, intercept: np.ndarray, decay: np.ndarra
     return np.exp(logs.mean[0] + intercept + decay * (shells.lowest_b / shells.b_range))
 
 
-def iterative(shells: Shells, block: np.ndarray, unweighted: bool = False) -> Line:
+def iterative(shells: Shells, block: np.ndarray, unweighted: bool = False, hurry: bool = False) -> Line:
     """IWLS: each image weighs its averages × its squared fitted signal.
 
     With `unweighted`, the line is the ordinary one. Its noise still comes from the weighted residuals, and
     its leverage allows for the noise of ln S growing as the signal falls.
     """
-    logs = shells.summarise(block)
+    logs = shells.summarise(block, hurry)
     y = logs.mean - logs.mean[0]
     weight = logs.count * shells.averages
     sums = _Sums(shells.x, y, weight)
     plain = (_Sums(shells.x, y, logs.count) if unweighted else sums).total()
     start = _unweighted_decay(shells, logs, plain)
-    weights, totals = _iterate(sums, start)
+    weights, totals, unsettled = _iterate(sums, start, HURRIED_ITERATIONS if hurry else MAX_ITERATIONS)
     decay = _decay(totals)
     intercept = _intercept(totals, decay)
 
@@ -170,7 +177,14 @@ def iterative(shells: Shells, block: np.ndarray, unweighted: bool = False) -> Li
         leverage = totals[0] / _determinant(totals)
     leverage /= lowest_signal_squared * shells.b_range**2
     dof = logs.count.sum(axis=0) - 2
-    return Line(decay / shells.b_range, _s0(shells, logs, intercept, decay), leverage, rss, dof)
+    return Line(
+        decay / shells.b_range,
+        _s0(shells, logs, intercept, decay),
+        leverage,
+        rss,
+        dof,
+        unsettled | logs.skipped,
+    )
 
 
 def direct(shells: Shells, block: np.ndarray) -> Line:

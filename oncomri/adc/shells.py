@@ -6,6 +6,9 @@ import numpy as np
 
 # b-values closer than this share of the exam's range are one nominal value, too close to give a slope.
 MIN_SEPARATION = 0.009
+# Of a block's voxels. Past this share, gathering those that lack an image costs more than masks do.
+_FEW = 0.12
+_SINGLE = np.finfo(np.float32)
 
 
 @dataclass
@@ -15,6 +18,7 @@ class LogSignal:
     count: np.ndarray
     mean: np.ndarray
     scatter: np.ndarray
+    skipped: np.ndarray | bool
 
 
 class Shells:
@@ -34,32 +38,25 @@ class Shells:
         self.x = ((distinct[:, :1] - self.lowest_b) / self.b_range).astype(np.float32)
         self.averages = distinct[:, 1:].astype(np.float32)
 
-    def summarise(self, block: np.ndarray) -> LogSignal:
+    def summarise(self, block: np.ndarray, hurry: bool = False) -> LogSignal:
+        """In a `hurry`, a few voxels that lack an image are skipped, so that the rest need no masks."""
         shape = (len(self.rows), block.shape[1])
-        count, mean, scatter = self.sizes, np.empty(shape, np.float32), np.zeros(shape, np.float32)
-        # numpy's maximum is five times quicker against an array than against a scalar.
-        ones = np.ones(shape[1], block.dtype)
+        mean, scatter = np.empty(shape, np.float32), np.zeros(shape, np.float32)
+        gaps = _with_gaps(block)
+        masked = np.count_nonzero(gaps) > hurry * _FEW * shape[1]
+        count = np.empty(shape, np.float32) if masked else self.sizes
         for shell, rows in enumerate(self.rows):
-            images = block[rows]
-            valid = _valid(images)
-            if valid is None:
-                logs = np.log(images, dtype=np.float32)
-                size = self.sizes[shell]
-            else:
-                # ln 1 = 0 drops a missing image from the sums.
-                filled = np.where(valid, images, 1) if images.dtype.kind == "f" else np.maximum(images, ones)
-                logs = np.log(filled, dtype=np.float32)
-                if count is self.sizes:
-                    count = np.repeat(self.sizes, shape[1], axis=1)
+            images, valid = _filled(block[rows]) if masked else (block[rows], None)
+            logs = np.log(images, dtype=np.float32)
+            if valid is not None:
                 count[shell] = valid.view(np.uint8).sum(axis=0, dtype=np.min_scalar_type(len(valid)))
-                size = count[shell].clip(1, np.inf)
-            np.divide(logs.sum(axis=0), size, out=mean[shell])
+            np.divide(logs.sum(axis=0), count[shell].clip(1, np.inf), out=mean[shell])
             if len(logs) > 1:
                 logs -= mean[shell]
                 if valid is not None:
                     logs *= valid
-                np.square(logs, out=logs).sum(axis=0, out=scatter[shell])
-        return LogSignal(count, mean, scatter)
+                np.einsum("iv,iv->v", logs, logs, out=scatter[shell])
+        return LogSignal(count, mean, scatter, False if masked else gaps)
 
     def spans_two_bvalues(self, present: np.ndarray) -> np.ndarray:
         """Whether the shells marked `present` (shell, voxel) can give a slope."""
@@ -68,14 +65,20 @@ class Shells:
         return highest - lowest > MIN_SEPARATION
 
 
-def _valid(images: np.ndarray) -> np.ndarray | None:
-    """Which values have a logarithm, or None if all do."""
+def _with_gaps(images: np.ndarray) -> np.ndarray:
+    """The voxels with a value that has no logarithm."""
     if images.dtype.kind != "f":
-        return None if images.min() > 0 else images > 0
-    single = np.finfo(np.float32)
-    if images.min() >= single.tiny and images.max() <= single.max:
-        return None
-    return (images >= single.tiny) & (images <= single.max)
+        return images.min(axis=0) <= 0
+    return ~((images.min(axis=0) >= _SINGLE.tiny) & (images.max(axis=0) <= _SINGLE.max))
+
+
+def _filled(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """With 1 for each such value, since ln 1 = 0 drops it from the sums; and which values are valid."""
+    if images.dtype.kind != "f":
+        # numpy's maximum is five times quicker against an array than against a scalar.
+        return np.maximum(images, np.ones(images.shape[1], images.dtype)), images > 0
+    valid = (images >= _SINGLE.tiny) & (images <= _SINGLE.max)
+    return np.where(valid, images, 1), valid
 
 
 def _as_slice(rows: np.ndarray) -> slice | np.ndarray:
