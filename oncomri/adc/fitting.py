@@ -21,7 +21,7 @@ DEFAULT_BOX_MM = 33.6
 # With fewer degrees of freedom a voxel's own σ is uncertain by over 22%, which niceDWI shows as speckle.
 ENOUGH_DOF = 10
 # Shells × voxels in a block. Smaller blocks make threads queue for Python's lock between numpy calls.
-BLOCK_VALUES = 3 * 98_304
+BLOCK_VALUES = 3 * 65_536
 
 
 def fit(
