@@ -157,6 +157,7 @@ class DCEHeterogeneityLogic(MapsLogic, PairsLogic):
 
     def _markArtery(self, exam: Node, fitter: dce.Fitter) -> None:
         """Show the voxels that were found to be an artery, so that the user can check them."""
+        self._giveUp(exam, self.getParameterNode().segmentation)
         if old := results.part(exam, self.group, "artery"):
             slicer.mrmlScene.RemoveNode(old)
         if self.getParameterNode().aif == "auto" and fitter.artery is not None:
@@ -216,8 +217,8 @@ class DCEHeterogeneityLogic(MapsLogic, PairsLogic):
     def _moreSections(self, regions: Regions) -> Sequence[Section]:
         return input_sections(regions.fitter)
 
-    def _showFirst(self, exam: Node, regions: Regions) -> None:
-        super()._showFirst(exam, regions)
+    def _showFirst(self, exam: Node, regions: Regions, go: bool) -> None:
+        super()._showFirst(exam, regions, go)
         self._markArtery(exam, regions.fitter)
 
 
@@ -273,7 +274,7 @@ class DCEHeterogeneityWidget(MapsPanel):
         super().refresh(parameters)
         self.pairsBar.refresh(parameters)
         self.offerSegments(ui.arteryCombo, parameters, parameters.artery)
-        ui.arteryCombo.visible = parameters.aif == "segment"
+        ui.arteryCombo.visible = parameters.aif == "segment" or bool(parameters.artery)
         ui.aifSelector.visible = ui.aifFileButton.visible = parameters.aif == "table"
         forms.enable(ui.t1Spin, _("The T1 map is used.") if parameters.t1Map else "")
         known = exams.acquisition(exam) if exam else {}

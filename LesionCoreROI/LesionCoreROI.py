@@ -142,10 +142,7 @@ class LesionCoreROILogic(SegmentsLogic, CohortLogic, DiffusionLogic):
         if direction not in range(1, len(maps) + 1) or (image and image not in IMAGES):
             raise InputError(f"Choose a direction from 1 to {len(maps)}, and one of {', '.join(IMAGES)}.")
         parameters.direction, parameters.shownImage = int(direction), image or parameters.shownImage
-        if self._drawnMaps != (maps, direction) or len(results.maps_of(exam, self.group)) < 2:
-            lesions.store_maps(exam, maps, direction - 1)
-            self._drawnMaps = maps, direction
-        lesions.store(exam, found, direction - 1)
+        self._draw(exam, maps, found)
         shown = results.named_maps(exam, self.group)
         views.show_volume(shown.get(parameters.shownImage) or frames.shown_as(exam) or shown["ADC"])
 
@@ -163,8 +160,9 @@ class LesionCoreROILogic(SegmentsLogic, CohortLogic, DiffusionLogic):
             layouts.use(layouts.LESION)
             if name:
                 lesions.bring_into_view(exam, found[name])
-        views.show_chart(chart)
-        views.show_table(self.getTable())
+        if layouts.in_use(layouts.LESION):
+            views.show_chart(chart)
+            views.show_table(self.getTable())
 
     def describeLesion(self) -> str:
         """What a reader should know of the lesion on show."""
@@ -226,13 +224,32 @@ class LesionCoreROILogic(SegmentsLogic, CohortLogic, DiffusionLogic):
         rows = self._table(table, "readers")
         return self._findingsTask("Two readers", lambda _: lesion.compare_readers(rows))
 
-    def _show(self) -> None:
+    def showResult(self) -> None:
         self.showDirection()
         self.showLesion()
 
+    def _draw(self, exam: Node, maps: lesion.Maps, found: Lesions) -> None:
+        direction = min(self.getParameterNode().direction, len(maps))
+        if self._drawnMaps != (maps, direction) or len(results.maps_of(exam, self.group)) < 2:
+            lesions.store_maps(exam, maps, direction - 1)
+            self._drawnMaps = maps, direction
+        self._giveUp(exam, self.getParameterNode().segmentation)
+        lesions.store(exam, found, direction - 1)
+
+    def _drawings(self) -> list[Node]:
+        return [*super()._drawings(), *lesions.outlines(self.getParameterNode().exam)]
+
+    def _inputs(self, exam: Node, chosen: Settings) -> dict[str, Any]:
+        outlines = [
+            [curve.GetName(), slicer.util.arrayFromMarkupsControlPoints(curve, world=True).round(2).tolist()]
+            for curve in lesions.outlines(exam)
+        ]
+        return super()._inputs(exam, chosen) | {"outlines": outlines}
+
     def _lastFound(self) -> tuple[lesion.Maps, Lesions]:
         exam, chosen = self._fittedExam(), self._currentSettings()
-        if not (self._maps and self._lesions and self._lesions[0] == (exams.version(exam), chosen)):
+        key = exams.version(exam), chosen, self._inputs(exam, chosen)
+        if not (self._maps and self._lesions and self._lesions[0] == key):
             return self._finding(exam, chosen)(None)
         return self._maps[1], self._lesions[1]
 
@@ -260,6 +277,7 @@ class LesionCoreROILogic(SegmentsLogic, CohortLogic, DiffusionLogic):
 
     def _task(self, exam: Node, chosen: Settings, live: bool) -> Task[Node]:
         version, first = exams.version(exam), not self._record(exam).get("columns", {}).get("Segment")
+        inputs = self._inputs(exam, chosen)
 
         def finish(outcome: tuple[lesion.Maps, Lesions]) -> Node:
             results.check_still_there(exam)
@@ -272,14 +290,20 @@ class LesionCoreROILogic(SegmentsLogic, CohortLogic, DiffusionLogic):
             summary = "ADC from b = {:g} and {:g} s/mm², in {} direction(s)".format(*maps.bvalues, len(maps))
             applied = {"directions": len(maps), "notes": notes}
             is_new = not self._record(exam)
-            table = self._storeResult(exam, chosen, lesion.lesion_table(found, classifier), summary, applied)
+            table = self._storeResult(
+                exam, chosen, inputs, lesion.lesion_table(found, classifier), summary, applied
+            )
             self._maps = (version, self._usedBValues(exam, chosen["unusedBValues"])), maps
-            self._lesions = (version, self._currentSettings()), found
-            self.showDirection()
+            self._lesions = (version, self._currentSettings(), inputs), found
+            # While the user draws, the views stay as they are. They may be another module's.
+            go = is_new or not live
+            if go or layouts.in_use(layouts.LESION):
+                self.showDirection()
+            else:
+                self._draw(exam, maps, found)
             if is_new:
                 self._swapDrawings(())
-            # While the user draws, the views stay where they are.
-            self.showLesion(go=is_new or not live)
+            self.showLesion(go=go)
             if found and first:
                 lesions.aim_3d(exam, found[0][1])
             return table
@@ -293,6 +317,7 @@ class LesionCoreROILogic(SegmentsLogic, CohortLogic, DiffusionLogic):
 
 class LesionCoreROIWidget(Panel):
     logic: LesionCoreROILogic
+    _drawings: Sequence[Node] = ()
 
     def setup(self) -> None:
         self.logic = logic = LesionCoreROILogic()
@@ -346,11 +371,16 @@ class LesionCoreROIWidget(Panel):
         for part in (self.picker, self.segmentPicker, self.editor, self.cohortBar):
             part.refresh(parameters)
         self.watch("outlines", lesions.outlines(exam), lesions.OUTLINE_EVENTS, self.follow)
+        self.watch("names", lesions.outlines(exam), then=self.segmentPicker.catch_up)
+        drawings = [*lesions.outlines(exam), *filter(None, [parameters.segmentation])]
+        if not all(map(nodes.is_in_scene, self._drawings)):
+            self.segmentPicker.catch_up()
+        self._drawings = drawings
         noExam = "" if exam else _("Open or pick an exam first.")
         noMaps = noExam or ("" if logic.hasResult() else _("Press Analyse first."))
         names = [] if noMaps else logic.getColumns()["Segment"]
         noLesion = noMaps or ("" if names else _("Draw around a lesion first."))
-        forms.say(ui.fitSummary, logic.getSummary())
+        self.summarise(logic.getSummary())
         forms.say(ui.lesionSummary, logic.describeLesion())
         forms.offer(ui.lesionCombo, names, parameters.shownLesion)
         ui.directionSlider.maximum = max(logic.getApplied().get("directions", 3), 2)
@@ -371,7 +401,7 @@ class LesionCoreROIWidget(Panel):
         self.export.refresh(exam, noMaps)
 
     def analyse(self) -> None:
-        self.job.start(_("Analysing"), self.logic.updateTask, lambda _table: self.logic.showLesion())
+        self.job.start(_("Analysing"), self.logic.updateTask, lambda _table: self.logic.showResult())
 
     def follow(self) -> None:
         if self.logic.getParameterNode().exam:

@@ -20,7 +20,7 @@ from oncomri import InputError, adc, io, phantoms
 from oncomri.blocks import Progress
 from oncomri.report import nicedwi as content
 from oncomri.report.document import Report
-from oncomri.scene import exams, mip, nicedwi, nodes, results, segments, views, volumes
+from oncomri.scene import exams, mip, nicedwi, nodes, results, segments, settings, views, volumes
 from oncomri.scene.logic import DiffusionLogic
 from oncomri.scene.nodes import Node
 from oncomri.scene.task import Task
@@ -86,9 +86,9 @@ class NiceDWILogic(DiffusionLogic):
         super().selectExam(exam)
         parameters, window = self.getParameterNode(), self._fixedWindow()
         if exam:
-            parameters.adc = nicedwi.adc_node_of(parameters.exam)
+            self._switchTo(nicedwi.adc_node_of(parameters.exam))
             if self.hasResult():
-                self._draw(window=window).show()
+                self._show(window=window)
 
     def fit(self, exam: Node | str | None = None, method: str = "auto", **options: Any) -> Node:
         """Fit the exam, in place of its earlier maps, and show it. Returns the computed image's volume.
@@ -122,19 +122,25 @@ class NiceDWILogic(DiffusionLogic):
             window, parameters = self._fixedWindow(), self.getParameterNode()
             self._result = nicedwi.Result(nicedwi.store(node, fit), fit)
             with slicer.util.NodeModify(parameters.parameterNode):
-                parameters.exam, parameters.adc = node, self._result.adc_node
+                parameters.exam = node
+                self._switchTo(self._result.adc_node)
                 parameters.method, parameters.trace = method, bool(trace)
                 parameters.boxMm, parameters.box3D = float(boxMm), bool(box3D)
                 parameters.unusedBValues = sorted(set(exams.acquisition(node)["bvalues"]) - set(fit.bvalues))
-            self._draw(anew=True, window=window).show()
-            if self._result.segmentation:
-                self.measure()
+            nodes.write_record(parameters.adc, "Inputs", self._inputs())
+            self._show(anew=True, window=window)
             return self._result.image_node
 
         return Task(work, finish)
 
     def hasResult(self) -> bool:
         return nicedwi.is_complete(self.getParameterNode().adc)
+
+    def isOutOfDate(self) -> bool:
+        """Whether the fit's settings or the b-values have changed since the result on show."""
+        parameters = self.getParameterNode()
+        used = nodes.read_record(parameters.adc, "Inputs")
+        return bool(parameters.exam and used and used != self._inputs())
 
     def getResult(self) -> nicedwi.Result:
         """The result on show: arrays in `.fit`, volumes in `.adc_node`, `.image_node` and `.mip_node`."""
@@ -226,6 +232,26 @@ class NiceDWILogic(DiffusionLogic):
             segments.find_segmentation(segmentation) if segmentation else result.segmentation
         )
 
+    def _inputs(self) -> dict[str, Any]:
+        parameters = self.getParameterNode()
+        chosen = settings.read(parameters, ("method", "trace", "boxMm", "box3D"))
+        return chosen | {"bValues": self.getUsedBValues(), "exam": exams.checksum(parameters.exam)}
+
+    def _switchTo(self, adcNode: Node | None) -> None:
+        """Another visit's disease would pass for this one's."""
+        parameters = self.getParameterNode()
+        if adcNode is not parameters.adc:
+            for owner in (parameters.adc, adcNode):
+                if (drawn := nodes.owned(owner, "segmentation")) and drawn.GetDisplayNode():
+                    drawn.GetDisplayNode().SetVisibility(owner is adcNode)
+            parameters.adc = adcNode
+
+    def _show(self, anew: bool = False, window: Sequence[float] = ()) -> None:
+        result = self._draw(anew, window)
+        result.show()
+        if result.segmentation:
+            self.measure()
+
     def _fixedWindow(self) -> list[float]:
         """The window to carry over to another result."""
         parameters = self.getParameterNode()
@@ -312,7 +338,7 @@ class NiceDWIWidget(Panel):
         self.watch("segments", segmentation if fitted else None, segments.CONTENT_EVENTS, self.logic.measure)
 
         forms.enable(ui.fitButton, "" if parameters.exam else _("Open or pick an exam first."))
-        ui.fitSummary.text = nicedwi.summary(parameters.adc) if fitted else ""
+        self.summarise(nicedwi.summary(parameters.adc) if fitted else "")
         self.kindButtons[parameters.kind].checked = True
         for control in (
             *self.kindButtons.values(),

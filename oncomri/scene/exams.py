@@ -1,5 +1,6 @@
 """Exams between files, nodes and series. What OncoMRI knows of an exam is a record on its node."""
 
+import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -85,6 +86,11 @@ def version(exam: Node) -> Any:
     members = [member for node in held for member in frames.members(node) if volumes.has_voxels(member)]
     images = [(m.GetImageData().GetMTime(), volumes.ijk_to_ras(m).tolist()) for m in members]
     return exam.GetID(), acquisition(exam), images
+
+
+def checksum(exam: Node) -> int:
+    """Changes when the b-values, the times or the pulse do. Unlike `version`, it outlasts the session."""
+    return zlib.crc32(repr(sorted(acquisition(exam).items())).encode())
 
 
 def set_bvalues(exam: Node, bvalues: ArrayLike, averages: ArrayLike | None = None) -> None:

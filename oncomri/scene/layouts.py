@@ -32,6 +32,11 @@ def use(number: int) -> None:
         slicer.app.sendPostedEvents(None, _QUEUED_CALL)
 
 
+def in_use(number: int) -> bool:
+    node = slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLLayoutNode")
+    return bool(node and node.GetViewArrangement() == number)
+
+
 def _descriptions() -> dict[int, str]:
     red = _slice("Red", "R", "Axial", "#F34A33")
     others = _row([_slice("Green", "G", "Coronal", "#6EB04B"), _slice("Yellow", "Y", "Sagittal", "#EDD54C")])

@@ -21,6 +21,8 @@ from oncomri.scene.settings import Settings
 from oncomri.scene.task import Task
 from oncomri.tables import Columns
 
+_REGIONAL = {"segmentation", "unusedSegments", "wholeBody"}
+
 
 @dataclass(frozen=True, eq=False)
 class Session:
@@ -122,7 +124,7 @@ class MapsLogic(SegmentsLogic):
     def _summary(self, fit: Any) -> str:
         return str(fit.summary())
 
-    def _show(self) -> None:
+    def showResult(self) -> None:
         if self.getMaps():
             self.showMap()
 
@@ -149,8 +151,7 @@ class MapsLogic(SegmentsLogic):
         return ()
 
     def _key(self, exam: Node, settings: Settings) -> Any:
-        regional = ("segmentation", "unusedSegments", "wholeBody")
-        model = {name: value for name, value in settings.items() if name not in regional}
+        model = {name: value for name, value in settings.items() if name not in _REGIONAL}
         for name, value in model.items():
             if name in self.helperSettingNames and value:
                 model[name] = segments.fingerprint(settings["segmentation"], value, frames.reference(exam))
@@ -194,7 +195,11 @@ class MapsLogic(SegmentsLogic):
     def _task(self, exam: Node, settings: Settings, anew: bool) -> Task[Node]:
         cover, old = self._covering(exam, settings, anew), self._session
         same_model = bool(old and not anew and old.key == self._key(exam, settings) and old.regions.fit)
-        same_model = same_model and bool(results.maps_of(exam, self.group))
+        inputs, has_maps = self._inputs(exam, settings), bool(results.maps_of(exam, self.group))
+        same_model = same_model and has_maps
+        # While the user only draws, the views and the windows stay as they are.
+        drawing = has_maps and not anew and self._changedSettings(exam, settings) <= _REGIONAL
+        drawing = drawing and self._record(exam).get("inputs", inputs)["exam"] == inputs["exam"]
 
         def work(progress: Progress | None) -> tuple[Session, Any, Columns]:
             session = cover(progress)
@@ -208,26 +213,28 @@ class MapsLogic(SegmentsLogic):
             fit = self._session.regions.fit
             if maps:
                 method = fit.settings()["method"]
-                results.store_overlays(exam, self.group, maps, fit.ijk_to_ras, method, not same_model)
+                results.store_overlays(exam, self.group, maps, fit.ijk_to_ras, method, not drawing)
             table = self._storeResult(
-                exam, settings, columns, self._summary(fit), fit.settings() | _preprocessing(settings)
+                exam, settings, inputs, columns, self._summary(fit), fit.settings() | _preprocessing(settings)
             )
-            if not same_model:
-                if anew:
-                    # It was hidden if it served another exam before.
-                    self._swapDrawings(())
+            if anew:
+                # It was hidden if it served another exam before.
+                self._swapDrawings(())
+            if not drawing or self.getParameterNode().shownMap not in self.getMaps():
                 self.showMap()
-                self._showFirst(exam, self._session.regions)
+            if not same_model:
+                self._showFirst(exam, self._session.regions, go=not drawing)
             return table
 
         return Task(work, finish)
 
-    def _showFirst(self, exam: Node, regions: Regions) -> None:
-        """Plot the first segment, and move the slices to it."""
+    def _showFirst(self, exam: Node, regions: Regions, go: bool) -> None:
+        """Plot the first segment, and with `go` move the slices to it."""
         name, mask = regions.masks[0]
         if mask.any():
             self._showPlot(regions.segment_plot(name, mask))
-            views.bring_into_view(frames.reference(exam), mask)
+            if go:
+                views.bring_into_view(frames.reference(exam), mask)
 
 
 def _preprocessing(settings: Settings) -> Settings:

@@ -98,5 +98,7 @@ class PairsLogic(SegmentsLogic, CohortLogic):
         return [self._fittedExam(exam) for exam in visits]
 
     def _paired(self) -> Columns:
+        for exam in filter(self.isOutOfDate, self._visits()):
+            raise InputError(f"The result of '{exam.GetName()}' is out of date. Pick it, and fit it again.")
         first, second = map(self.getColumns, self._visits())
         return pairing.paired_table(first, second, self.getPairs())

@@ -34,6 +34,10 @@ def part_or_new(exam: Node, group: str, key: str, class_name: str, title: str) -
     return nodes.owned_or_new(exam, _role(group, key), class_name, name, beside=frames.shown_as(exam) or exam)
 
 
+def release(exam: Node, group: str, key: str) -> None:
+    nodes.own(exam, _role(group, key), None)
+
+
 def describe(node: Node, quantity: Quantity, description: str, group: str = "") -> None:
     """Record what a map holds, in words that may go into a DICOM series description."""
     record = {"group": group, "name": quantity.name, "description": description, "unit": quantity.unit}

@@ -1,5 +1,6 @@
 """Segments as masks on a volume's grid, and masks as segments."""
 
+import zlib
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,12 +12,13 @@ from oncomri.grids import bounding_box, cropped_grid, resample_mask
 from oncomri.scene import nodes, volumes
 from oncomri.scene.nodes import Node
 
+MOVED_EVENT = slicer.vtkMRMLTransformableNode.TransformModifiedEvent
 CONTENT_EVENTS = (
     slicer.vtkSegmentation.SourceRepresentationModified,
     slicer.vtkSegmentation.SegmentAdded,
     slicer.vtkSegmentation.SegmentRemoved,
     slicer.vtkSegmentation.SegmentModified,
-    slicer.vtkMRMLTransformableNode.TransformModifiedEvent,
+    MOVED_EVENT,
 )
 _LABELMAP = "Binary labelmap"
 
@@ -80,8 +82,10 @@ def fingerprint(segmentation: Node | None, segment: str, volume: Node) -> object
     if segment not in known and list(known.values()).count(segment) != 1:
         return None
     drawn, grid = as_drawn(segmentation, segment, volume)
+    if not drawn.any():
+        return []
     box = bounding_box(drawn)
-    return drawn[box].shape, hash(drawn[box].tobytes()), cropped_grid(grid, box).round(4).tolist()
+    return [*drawn[box].shape, zlib.crc32(drawn[box].tobytes()), cropped_grid(grid, box).round(4).tolist()]
 
 
 def _labelmap(segmentation: Node, segment_id: str) -> Node:

@@ -8,7 +8,7 @@ import numpy as np
 from oncomri.errors import InputError
 from oncomri.io.tables import write_table
 from oncomri.masks import Masks, distinct_names
-from oncomri.scene import frames, nodes, results, segments, settings, tables, volumes
+from oncomri.scene import exams, frames, nodes, results, segments, settings, tables, volumes
 from oncomri.scene.logic import ModuleLogic
 from oncomri.scene.nodes import Node
 from oncomri.scene.settings import Settings
@@ -39,10 +39,19 @@ class SegmentsLogic(ModuleLogic):
             settings.write(parameters, fresh | settings.recall(parameters.exam, f"{self.group}.Settings"))
             self._swapDrawings(before)
             if self.hasResult():
-                self._show()
+                self.showResult()
 
     def hasResult(self) -> bool:
         return bool(self._record(self.getParameterNode().exam))
+
+    def isOutOfDate(self, exam: Node | str | None = None) -> bool:
+        """Whether the settings, the segments, or the b-values or times have changed since the result."""
+        node = self._fittedExam(exam)
+        chosen = settings.recall(node, f"{self.group}.Settings")
+        if node is self.getParameterNode().exam and self._changedSettings(node, self._currentSettings()):
+            return True
+        now = self._inputs(node, chosen)
+        return bool(self._record(node).get("inputs", now) != now)
 
     def getTable(self, exam: Node | str | None = None) -> Node | None:
         """The table node with a row for each segment."""
@@ -84,7 +93,7 @@ class SegmentsLogic(ModuleLogic):
             )
         return segmentation
 
-    def _show(self) -> None:
+    def showResult(self) -> None:
         raise NotImplementedError
 
     def _drawings(self) -> list[Node]:
@@ -111,6 +120,25 @@ class SegmentsLogic(ModuleLogic):
 
     def _currentSettings(self) -> Settings:
         return settings.read(self.getParameterNode(), self._names())
+
+    def _changedSettings(self, exam: Node, chosen: Settings) -> set[str]:
+        """The names of those that the exam's result was not made with."""
+        used = settings.recall(exam, f"{self.group}.Settings")
+        return {name for name in chosen if used.get(name, chosen[name]) != chosen[name]}
+
+    def _inputs(self, exam: Node, chosen: Settings) -> dict[str, Any]:
+        """What a result depends on beside its settings, in a form that a saved scene keeps."""
+        holder, volume = chosen["segmentation"], frames.reference(exam)
+        names = segments.names(holder) if holder else {}
+        used = [found for found in names if found not in chosen["unusedSegments"]]
+        drawn = [[names[found], segments.fingerprint(holder, found, volume)] for found in used]
+        return {"exam": exams.checksum(exam), "drawn": drawn}
+
+    def _giveUp(self, exam: Node, segmentation: Node | None) -> None:
+        """A result's segmentation that the user picks becomes theirs, and is not drawn over."""
+        for key in self.drawingKeys:
+            if segmentation and results.part(exam, self.group, key) is segmentation:
+                results.release(exam, self.group, key)
 
     def _request(
         self,
@@ -150,16 +178,23 @@ class SegmentsLogic(ModuleLogic):
         return segments.mask(chosen["segmentation"], segment, frames.reference(exam))
 
     def _storeResult(
-        self, exam: Node, chosen: Settings, columns: Columns, summary: str, applied: Settings
+        self,
+        exam: Node,
+        chosen: Settings,
+        inputs: Settings,
+        columns: Columns,
+        summary: str,
+        applied: Settings,
     ) -> Node:
         """`chosen` are the module's settings, and `applied` the library's account of them."""
         switched, before = exam is not self.getParameterNode().exam, self._drawings()
+        self._giveUp(exam, chosen["segmentation"])
         table = results.part_or_new(exam, self.group, "table", tables.CLASS_NAME, "table")
         tables.store(table, columns)
         plain = {heading: np.asarray(cells).tolist() for heading, cells in columns.items()}
         # Told of a change, a sequence would copy its image into the views again.
         with nodes.unannounced(exam):
-            record = {"columns": plain, "summary": summary, "settings": applied}
+            record = {"columns": plain, "summary": summary, "settings": applied, "inputs": inputs}
             nodes.write_record(exam, f"{self.group}.Result", record)
             settings.remember(exam, f"{self.group}.Settings", chosen)
         self.getParameterNode().parameterNode.Modified()

@@ -47,7 +47,7 @@ class MapsPanel(Panel):
         self.segmentPicker.refresh(parameters)
         self.export.refresh(parameters.exam, noFit)
         forms.enable(ui.fitButton, "" if parameters.exam else _("Open or pick an exam first."))
-        forms.say(ui.fitSummary, self.logic.getSummary())
+        self.summarise(self.logic.getSummary())
         forms.offer(ui.mapCombo, list(self.logic.getMaps()) if fitted else [], parameters.shownMap)
         forms.offer(ui.curveCombo, [_("Under the mouse"), *self.segmentNames(parameters)])
         for combo in (ui.mapCombo, ui.curveCombo):

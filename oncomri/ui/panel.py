@@ -6,6 +6,7 @@ from typing import Any
 import qt
 import slicer
 import vtk
+from slicer.i18n import tr as _
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
 from slicer.util import VTKObservationMixin
 
@@ -13,6 +14,9 @@ from oncomri.scene import settings
 from oncomri.scene.nodes import Node
 from oncomri.ui import bindings, forms
 from oncomri.ui.job import JobBar
+
+# Before any node selector hears of it.
+_FIRST = 100.0
 
 
 class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
@@ -25,7 +29,7 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self._bindings: list[tuple[bindings.Binding, str]] = []
         self._watched: dict[str, tuple[list[Node], list[tuple[Node, int]]]] = {}
         self._pending: dict[Callable[[], object], None] = {}
-        self._refreshing = False
+        self._refreshing = self._node_removed = False
         ScriptedLoadableModuleWidget.__init__(self, parent)
 
     def setup(self) -> None:
@@ -37,6 +41,7 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self.job = JobBar(self.ui.jobSlot, self.schedule)
         scene = slicer.mrmlScene
         self.addObserver(scene, scene.StartCloseEvent, self._on_scene_closing)
+        self.addObserver(scene, scene.NodeAboutToBeRemovedEvent, self._on_node_leaving, priority=_FIRST)
         for event in (scene.EndCloseEvent, scene.EndImportEvent, scene.NodeRemovedEvent):
             self.addObserver(scene, event, self._on_scene_changed)
         self.schedule()
@@ -62,6 +67,9 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         """Call `handler` when the user, and not a refresh, makes `control` emit `signal`."""
 
         def handle(*_: object) -> None:
+            # A selector whose node is deleted moves to a neighbour, which nobody chose.
+            if self._node_removed and signal.startswith("currentNodeChanged"):
+                return
             # Selectors also signal as a scene is closed or loaded, which is no request.
             if not (self._refreshing or slicer.mrmlScene.IsBatchProcessing()):
                 with self.job.showing_errors():
@@ -108,6 +116,13 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
             ]
             self._watched[role] = (wanted, tags)
 
+    def summarise(self, text: str) -> None:
+        """Describe the result. After Cancel, an error or a change made elsewhere, it may lag behind."""
+        if text and not self.job.busy and self.logic.isOutOfDate():
+            warning = _("Out of date: this result is from other settings or segments. Press {button}.")
+            text = f"{warning.format(button=self.ui.fitButton.text)}\n{text}"
+        forms.say(self.ui.fitSummary, text)
+
     def openFile(self, title: str, pattern: str, read: Callable[[str], object]) -> None:
         if path := forms.ask_to_open(self.parent, title, pattern):
             read(path)
@@ -121,6 +136,9 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self.job.cancel()
         self.job.say("")
         self._pending.clear()
+
+    def _on_node_leaving(self, *_: object) -> None:
+        self._node_removed = True
 
     def _on_scene_changed(self, *_: object) -> None:
         self.schedule()
@@ -141,7 +159,7 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
             for bound, parameter in self._bindings:
                 bound.show(getattr(parameters, parameter))
         finally:
-            self._refreshing = False
+            self._refreshing = self._node_removed = False
         if not self._pending:
             # The changes made here have just been shown.
             self._timer.stop()

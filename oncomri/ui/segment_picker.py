@@ -32,6 +32,7 @@ class SegmentPicker:
     ) -> None:
         self.ui = forms.load("SegmentPicker.ui", panel.ui.segmentsSlot)
         self._panel, self._on_change = panel, on_change
+        self._exam: Node | None = None
         panel.bind(self.ui.segmentationSelector, "segmentation", self._switched)
         panel.on(self.ui.segmentList, "itemChanged(QListWidgetItem*)", self._tick)
         panel.on(self.ui.drawButton, "clicked()", on_draw or self._draw)
@@ -39,12 +40,23 @@ class SegmentPicker:
     def refresh(self, parameters: Any) -> None:
         segmentation, unused = parameters.segmentation, list(parameters.unusedSegments)
         self._panel.watch("segments", segmentation, segments.CONTENT_EVENTS, self._on_change)
+        exam = parameters.exam
+        self._panel.watch("placement", exam and frames.shown_as(exam), (segments.MOVED_EVENT,))
+        if exam is not self._exam:
+            # Its segments may have been edited while another exam was on show.
+            self._exam = exam
+            self.catch_up()
         names = segments.names(segmentation) if segmentation else {}
         forms.list_ticks(
             self.ui.segmentList, [(name, found, found not in unused) for found, name in names.items()]
         )
         self.ui.segmentList.visible = len(names) > 1 or bool(names.keys() & unused)
         forms.enable(self.ui.drawButton, "" if parameters.exam else _("Open or pick an exam first."))
+
+    def catch_up(self) -> None:
+        logic = self._panel.logic
+        if logic.hasResult() and not self._panel.job.busy and logic.isOutOfDate():
+            self._panel.schedule(self._on_change)
 
     def _switched(self) -> None:
         self._panel.logic.getParameterNode().unusedSegments = []
