@@ -141,7 +141,7 @@ class IVIMFitLogic(MapsLogic, CohortLogic, DiffusionLogic):
 
     def addToCohort(
         self,
-        subject: str,
+        subject: str | int,
         visit: Any = 1,
         scan: Any = 1,
         methods: Sequence[str] = ivim.METHODS,
@@ -151,7 +151,7 @@ class IVIMFitLogic(MapsLogic, CohortLogic, DiffusionLogic):
         return self.addTask(subject, visit, scan, methods, replace).run()
 
     def addTask(
-        self, subject: str, visit: Any, scan: Any, methods: Sequence[str], replace: bool
+        self, subject: str | int, visit: Any, scan: Any, methods: Sequence[str], replace: bool
     ) -> Task[Node]:
         labels = {"Subject": subject, "Visit": visit, "Scan": scan}
         return Task(

@@ -185,12 +185,12 @@ class LesionCoreROILogic(SegmentsLogic, CohortLogic, DiffusionLogic):
             raise InputError("There is no classifier. Analyse a cohort, or load one.")
         write_text(path, self.getParameterNode().classifier)
 
-    def addToCohort(self, subject: str, pathology: dict[str, str], replace: bool = False) -> Node:
+    def addToCohort(self, subject: str | int, pathology: dict[str, str], replace: bool = False) -> Node:
         """Add lesions of the exam on show to the cohort table: {"Lesion 1": "malignant"}."""
         rows = to_rows(lesion.lesion_table(self.getLesions()))
         if missing := pathology.keys() - {row["Segment"] for row in rows}:
             raise InputError(f"The exam has no lesion '{missing.pop()}'.")
-        if not all(pathology.values()):
+        if not (pathology and all(pathology.values())):
             raise InputError("Choose the lesion's pathology.")
         chosen = [
             {"Pathology": pathology[row["Segment"]]} | row for row in rows if row["Segment"] in pathology
@@ -209,7 +209,7 @@ class LesionCoreROILogic(SegmentsLogic, CohortLogic, DiffusionLogic):
 
         return self._findingsTask("Lesion classifier", lambda _: lesion.evaluate(rows, **options), keep)
 
-    def addReaders(self, subject: str, second: Node | str, replace: bool = False) -> Node:
+    def addReaders(self, subject: str | int, second: Node | str, replace: bool = False) -> Node:
         """Add the Dice scores between the lesions on show and another reader's segments of the same names."""
         exam, chosen = self._fittedExam(), self._currentSettings()
         other: Settings = chosen | {"segmentation": segments.find_segmentation(second), "unusedSegments": []}

@@ -63,6 +63,8 @@ class CohortLogic(ModuleLogic):
         owner, found = self.getParameterNode().parameterNode, self.getFindingTables()
         if not found:
             raise InputError("There are no statistics to show. Analyse a cohort first.")
+        if table >= len(found) or plot >= max(len(self._plots), 1):
+            raise InputError(f"There are {len(found)} tables and {len(self._plots)} plots, counted from 0.")
         chart = nodes.owned_or_new(owner, "chart", charts.CLASS_NAME, f"{self.group} cohort plot")
         if self._plots:
             charts.store(chart, self._plots[plot])
@@ -76,7 +78,7 @@ class CohortLogic(ModuleLogic):
 
     def cohortReportTask(self, path: str | Path) -> Task[Path]:
         last = self._findings
-        if last is None:
+        if last is None or not self.getFindings():
             raise InputError("There are no statistics to report. Analyse a cohort first.")
         return self._writingTask(lambda: content.report(*last), path)
 

@@ -13,13 +13,14 @@ from oncomri import io, report
 from oncomri.blocks import Progress
 from oncomri.errors import InputError
 from oncomri.report.document import Report
-from oncomri.scene import exams, frames, results
+from oncomri.scene import exams, frames, results, settings
+from oncomri.scene.arguments import CheckedArguments
 from oncomri.scene.nodes import Node
 from oncomri.scene.task import Task
 from oncomri.series import DCESeries, DWISeries, matching_bvalues
 
 
-class ModuleLogic(ScriptedLoadableModuleLogic):
+class ModuleLogic(ScriptedLoadableModuleLogic, CheckedArguments):
     """Each `…Task` method is its namesake split for a panel to run in the background."""
 
     parameterClass: Any
@@ -118,7 +119,7 @@ class DiffusionLogic(ModuleLogic):
         given = dict(given)
         wanted, acquired = given.pop("bValues", None), exams.acquisition(exam).get("bvalues")
         if wanted is not None and acquired:
-            unused = ~matching_bvalues(np.array(acquired), wanted)
+            unused = ~matching_bvalues(np.array(acquired), settings.numbers("bValues", wanted))
             given["unusedBValues"] = np.unique(np.array(acquired)[unused])
         return given
 

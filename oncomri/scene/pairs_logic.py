@@ -46,7 +46,7 @@ class PairsLogic(SegmentsLogic, CohortLogic):
         """How the two visits' analyses differ."""
         return pairing.differences(*map(self.getApplied, self._visits()))
 
-    def addToCohort(self, subject: str, replace: bool = False) -> Node:
+    def addToCohort(self, subject: str | int, replace: bool = False) -> Node:
         """Add the visits' pairs to the cohort table."""
         return self._addRows({"Subject": subject}, self._paired(), ("Subject", "Segment", "Visit"), replace)
 

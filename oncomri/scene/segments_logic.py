@@ -1,6 +1,7 @@
 """The Logic of an analysis that gives a row for each segment of an exam."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -69,7 +70,7 @@ class SegmentsLogic(ModuleLogic):
         """The library's account of the settings behind an exam's result. Empty if there is none."""
         return dict(self._record(exam or self.getParameterNode().exam).get("settings", {}))
 
-    def saveSegmentTable(self, path: str) -> None:
+    def saveSegmentTable(self, path: str | Path) -> None:
         write_table(path, self.getColumns())
 
     def getSegmentation(self) -> Node:
@@ -86,11 +87,11 @@ class SegmentsLogic(ModuleLogic):
 
     def addSegments(self, masks: Mapping[str, np.ndarray]) -> Node:
         """Add named masks on the exam's grid to the segmentation in use, and return it."""
-        volume, segmentation = frames.reference(self._exam(None)), self.getSegmentation()
-        for name, mask in masks.items():
-            segments.add(
-                segmentation, name, None, checked_mask(mask, volumes.array(volume).shape[:3]), volume
-            )
+        volume = frames.reference(self._exam(None))
+        checked = {name: checked_mask(mask, volumes.array(volume).shape[:3]) for name, mask in masks.items()}
+        segmentation = self.getSegmentation()
+        for name, mask in checked.items():
+            segments.add(segmentation, name, None, mask, volume)
         return segmentation
 
     def showResult(self) -> None:

@@ -11,6 +11,7 @@ import slicer
 
 from oncomri.errors import InputError
 from oncomri.scene import nodes
+from oncomri.scene.arguments import fits
 from oncomri.scene.nodes import Node
 
 Settings = dict[str, Any]
@@ -38,7 +39,8 @@ def completed(parameter_class: Any, names: Sequence[str], given: Mapping[str, An
             raise InputError(f"There is no setting '{name}'. Choose from {', '.join(names)}.")
         default = settings[name]
         if default is None:
-            settings[name] = value and _node(name, value, parameter_class.__annotations__[name])
+            kind = parameter_class.__annotations__[name]
+            settings[name] = None if value is None else _node(name, value, kind)
         elif value is not None:
             settings[name] = _like(default, name, value)
     return settings
@@ -60,6 +62,13 @@ def recall(owner: Node | None, key: str) -> Settings:
     }
 
 
+def numbers(name: str, values: Any) -> list[float]:
+    try:
+        return [float(value) for value in np.ravel(list(values) if isinstance(values, set) else values)]
+    except (TypeError, ValueError):
+        raise InputError(f"The setting '{name}' must be numbers, not {values!r}.") from None
+
+
 def _node(name: str, value: Node | str, kind: type) -> Node:
     node = nodes.find(name, value)
     if not isinstance(node, kind):
@@ -69,7 +78,9 @@ def _node(name: str, value: Node | str, kind: type) -> Node:
 
 def _like(default: Any, name: str, value: Any) -> Any:
     if isinstance(default, list):
-        return np.ravel(value).tolist()
+        return list(value) if name == "unusedSegments" else numbers(name, value)
+    if isinstance(default, bool) and not fits(value, bool):
+        raise InputError(f"The setting '{name}' must be True or False, not {value!r}.")
     try:
         return type(default)(value)
     except (TypeError, ValueError):
