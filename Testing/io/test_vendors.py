@@ -188,3 +188,10 @@ def test_a_compressed_exam_and_a_cut_one(tmp_path):
     path.write_bytes(path.read_bytes()[:-30])
     with pytest.raises(InputError, match=path.name):
         read_dwi(tmp_path / "rle")
+
+
+@pytest.mark.parametrize("vendor", ["philips", "standard"])
+def test_trace_images_at_the_low_b_values_of_ivim_are_left_out_too(vendor, tmp_path):
+    signal, gradients = noise(9, 2, 4, 6), [(0, 0, 0), *[*np.eye(3), (0, 0, 0)] * 2]
+    write(tmp_path, images(signal, [0] + [10] * 4 + [200] * 4, vendor=vendor, gradients=gradients))
+    assert np.array_equal(read_dwi(tmp_path).signal, signal[[0, 1, 2, 3, 5, 6, 7]])

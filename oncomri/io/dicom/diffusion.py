@@ -10,7 +10,7 @@ from oncomri.io.dicom.model import NO_DIRECTION, Frame
 from oncomri.io.dicom.series import Part, grouped, joined, left_out, without_numbers
 from oncomri.io.exams import LeftOut
 
-# s/mm². Up to this, an image without a direction is a reference image, not a trace.
+# s/mm². At a series's lowest b, up to this, an image without a direction is a reference, not a trace.
 _REFERENCE_B = 10.0
 # mm. Series that are named differently and lie farther apart are separate exams.
 _FARTHEST_STATION = 100.0
@@ -92,7 +92,8 @@ def _traces_beside_directions(frames: list[Frame]) -> list[Frame]:
     def rank(frame: Frame) -> int:
         return 0 if frame.direction == NO_DIRECTION else 1 if frame.direction is None else 2
 
-    weighted = [frame for frame in frames if frame.b and frame.b > _REFERENCE_B]
+    reference = min(_REFERENCE_B, *(frame.b or 0 for frame in frames))
+    weighted = [frame for frame in frames if frame.b and frame.b > reference]
     best = {b: max(map(rank, same)) for b, same in grouped(weighted, lambda frame: frame.b).items()}
     return [frame for frame in weighted if rank(frame) < best[frame.b]]
 
