@@ -231,3 +231,10 @@ def test_a_file_cut_anywhere_is_an_error(form, tmp_path):
 
 def test_rounded_bvalues():
     assert io.rounded_bvalues([0, 1.2513, 999.9996, 1000.2]).tolist() == [0, 1.25, 1000, 1000]
+
+
+def test_json_numbers_in_quotes_are_read(tmp_path):
+    content = {"VolumeTiming": [0, 20, 40], "FlipAngle": "15", "RepetitionTimeExcitation": "0.004"}
+    nifti(tmp_path, json=json.dumps(content))
+    exam = read_dce(tmp_path / "exam.nii.gz")
+    assert (exam.flip_angle, exam.tr) == (15, 4)

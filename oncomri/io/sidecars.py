@@ -72,8 +72,11 @@ def read_json(image: Image) -> dict[str, Any]:
 
 
 def json_number(content: dict[str, Any], key: str) -> float | None:
-    value = content.get(key)
-    return float(value) if isinstance(value, int | float) and value > 0 else None
+    try:
+        value = float(content.get(key, 0))
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return value if value > 0 else None
 
 
 def json_tr(content: dict[str, Any]) -> float | None:
