@@ -7,6 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from oncomri.errors import InputError
+from oncomri.tables import key
 
 Masks = Sequence[tuple[str, np.ndarray]]
 Item = TypeVar("Item")
@@ -22,11 +23,15 @@ def union(masks: Masks, shape: Sequence[int]) -> np.ndarray:
 
 
 def distinct_names(named: Iterable[tuple[str, Item]]) -> list[tuple[str, Item]]:
-    """With "(2)", "(3)" after a name that has come before."""
+    """With "(2)", "(3)" after a name that has come before, or that is kept for the total."""
     found: dict[str, Item] = {}
     for name, item in named:
         numbered = (f"{name} ({number})" if number > 1 else name for number in itertools.count(1))
-        found[next(candidate for candidate in numbered if candidate not in found)] = item
+        found[
+            next(
+                candidate for candidate in numbered if candidate not in found and key(candidate) != key(TOTAL)
+            )
+        ] = item
     return list(found.items())
 
 

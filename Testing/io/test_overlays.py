@@ -118,3 +118,8 @@ def test_holes_in_a_map_neither_spread_nor_darken_their_neighbours(tmp_path):
     io.write_map(tmp_path / "t1.nii", np.where(A, np.nan, 1400), GRID)
     values = io.read_map(tmp_path / "t1.nii", GRID + 0.6 * np.eye(4, k=3), SHAPE)
     np.testing.assert_allclose(values, np.where(A, np.nan, 1400), rtol=1e-6)
+
+
+def test_a_segment_cannot_take_the_name_of_a_tables_total(tmp_path):
+    path = write_segmentation(tmp_path / "all.seg.nrrd", [A], [{"Name": "All segments"}])
+    assert list(io.read_segments(path, GRID, SHAPE)) == ["All segments (2)"]
