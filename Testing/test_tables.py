@@ -109,3 +109,20 @@ def test_a_row_of_units_is_named(tmp_path):
     (tmp_path / "t.csv").write_text("Subject,Volume,ADC\n,(ml),mm²/s\nA,1,2\nB,3,4\n", "utf-8")
     with pytest.raises(InputError, match="row 2 holds units"):
         read_table(tmp_path / "t.csv")
+
+
+def test_a_last_subject_with_the_initials_sd_is_not_taken_for_a_total(tmp_path):
+    rows = "Subject,Visit,ADC\nAB,1,5\nAB,2,6\nSD,1,7\nSD,2,8\n"
+    for ending in ("", "Mean,,6.5\nSD,,1.3\n"):
+        assert read(tmp_path, rows + ending)["Subject"] == ["AB", "AB", "SD", "SD"]
+
+
+def test_a_workbook_keeps_the_leading_zeros_that_it_shows(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["Subject", "Count"], [7, 7], [None, 1], [1234, 2]):
+        book.active.append(row)
+    for cell in book.active["A"]:
+        cell.number_format = "000"
+    book.save(tmp_path / "codes.xlsx")
+    table = read_table(tmp_path / "codes.xlsx")
+    assert table.texts("Subject") == ["007", "", "1234"] and table.texts("Count") == ["7", "1", "2"]

@@ -12,6 +12,7 @@ from oncomri.errors import InputError
 from oncomri.io.image import Image
 from oncomri.io.nifti import open_nifti, write_nifti
 from oncomri.io.nrrd import open_nrrd, write_nrrd
+from oncomri.io.staging import user_path
 from oncomri.series import checked_geometry
 
 _SUFFIX = re.compile(r"\.(nii|nii\.gz|nrrd|nhdr)$", re.IGNORECASE)
@@ -78,7 +79,7 @@ def export_dicom(
     """
     from oncomri.io.dicom.export import export_series
 
-    sources, folder = [Path(file) for file in source_files], Path(out).expanduser()
+    sources, folder = [Path(file) for file in source_files], user_path(out)
     return export_series(
         checked_map(values), checked_geometry(ijk_to_ras), sources, folder, description, unit
     )

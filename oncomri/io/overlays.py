@@ -13,6 +13,7 @@ from oncomri.errors import InputError
 from oncomri.io.formats import open_placed
 from oncomri.io.image import Image, damage_named
 from oncomri.io.limits import MAX_SEGMENTS
+from oncomri.io.staging import user_path
 from oncomri.masks import distinct_names, find_name
 from oncomri.series import checked_geometry
 
@@ -82,7 +83,7 @@ def _on_grid(volume: np.ndarray, image: Image, grid: np.ndarray, shape: Sequence
 
 
 def _open(path: str | os.PathLike[str], grid: np.ndarray) -> Image:
-    image = open_placed(Path(path).expanduser())
+    image = open_placed(user_path(path))
     if image.notes and not np.allclose(image.ijk_to_ras, grid, atol=1e-3):
         raise InputError(
             f"{image.path.name} does not say where it lies in the patient. Save it again with its geometry."

@@ -13,6 +13,7 @@ from oncomri.io.exams import Exam, Kind, Survey
 from oncomri.io.file_exams import survey_file
 from oncomri.io.formats import is_image_file, stem
 from oncomri.io.limits import MAX_FILES
+from oncomri.io.staging import user_path
 from oncomri.series import DCESeries, DWISeries
 
 Location = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
@@ -105,7 +106,7 @@ def _paths(path: Location) -> list[Path]:
     names = [path] if isinstance(path, str | os.PathLike) else list(path)
     if not names or "" in names:
         raise InputError("No file was given. Choose an exam's folder or file.")
-    paths = [Path(name).expanduser() for name in names]
+    paths = list(map(user_path, names))
     for entry in paths:
         if not os.path.exists(entry):  # noqa: PTH110  Path.exists raises on a name that is too long.
             raise InputError(f"{entry} does not exist. Check the path.")

@@ -13,6 +13,19 @@ from oncomri.errors import InputError
 _HIDDEN = ".oncomri-"
 
 
+def user_path(path: str | os.PathLike[str]) -> Path:
+    """With "~" as the home folder. Path.expanduser raises on a name such as Excel's "~$cohort.xlsx"."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+def check_writable(out: Path) -> None:
+    """Fail before the work, where `staged_folder` would fail after it."""
+    with _as_input_error(out):
+        work = _work_folder(out.absolute())
+        work.mkdir()
+        work.rmdir()
+
+
 @contextlib.contextmanager
 def staged_folder(out: str | os.PathLike[str], first: str = "") -> Iterator[Path]:
     """Yield an empty folder, whose files are moved into `out` if the block succeeds.
@@ -20,13 +33,9 @@ def staged_folder(out: str | os.PathLike[str], first: str = "") -> Iterator[Path
     They replace files of the same name; other files in `out` stay. After any failure `out` is as it was.
     The file named `first` is moved before the others.
     """
-    target = Path(out).expanduser().absolute()
+    target = user_path(out).absolute()
     with _as_input_error(target):
-        # Inside the nearest existing folder, so that every move is a rename on one disk.
-        home = next(folder for folder in (target, *target.parents) if folder.exists())
-        if not home.is_dir():
-            raise InputError(f"{home} is a file, so results cannot go into it. Choose a folder.")
-        work = home / _hidden_name()
+        work = _work_folder(target)
         try:
             (work / "new").mkdir(parents=True)
             yield work / "new"
@@ -49,7 +58,7 @@ def staged_file(path: Path) -> Iterator[BinaryIO]:
 
 
 def write_text(path: str | os.PathLike[str], text: str) -> None:
-    with staged_file(Path(path).expanduser()) as stream:
+    with staged_file(user_path(path)) as stream:
         stream.write(text.encode())
 
 
@@ -60,6 +69,14 @@ def remove_leftovers(folder: Path) -> None:
             shutil.rmtree(path, ignore_errors=True)
         else:
             _attempt(path.unlink)
+
+
+def _work_folder(target: Path) -> Path:
+    """Inside the nearest existing folder, so that every move is a rename on one disk."""
+    home = next(folder for folder in (target, *target.parents) if folder.exists())
+    if not home.is_dir():
+        raise InputError(f"{home} is a file, so results cannot go into it. Choose a folder.")
+    return home / _hidden_name()
 
 
 def _hidden_name() -> str:

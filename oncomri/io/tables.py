@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import math
 import os
 import re
@@ -14,7 +15,7 @@ from typing import Any
 
 from oncomri.errors import InputError
 from oncomri.io.limits import MAX_TEXT_BYTES
-from oncomri.io.staging import staged_file
+from oncomri.io.staging import staged_file, user_path
 from oncomri.tables import Columns, Table, cell_text, key, readings
 
 MAX_CELLS = 5_000_000
@@ -31,7 +32,7 @@ Rows = dict[int, list[Any]]
 
 def read_table(path: str | os.PathLike[str]) -> Table:
     """Read CSV with any usual separator, or .xlsx, without titles, empty rows, notes and totals."""
-    file = Path(path).expanduser()
+    file = user_path(path)
     try:
         if file.stat().st_size > MAX_TEXT_BYTES:
             raise InputError(f"{file.name} is over {MAX_TEXT_BYTES:,} bytes. Is it the right file?")
@@ -93,11 +94,11 @@ def _workbook_rows(file: Path) -> Rows:
         for sheet in (sheet for sheet in book.worksheets if sheet.sheet_state == "visible"):
             sheet.reset_dimensions()
             rows = sheets[sheet.title] = {}
-            for number, row in enumerate(sheet.iter_rows(values_only=True), 1):
+            for number, row in enumerate(sheet.iter_rows(), 1):
                 if (cells := cells + len(row) + 1) > MAX_CELLS:
                     raise InputError(f"{file.name} has over {MAX_CELLS:,} cells. Is it the right file?")
-                if _filled(row):
-                    rows[number] = list(row)
+                if _filled(values := list(map(_shown, row))):
+                    rows[number] = values
     except (zipfile.BadZipFile, KeyError, SyntaxError):
         raise InputError(
             f"{file.name} is damaged, locked or not a workbook. Save it again as .xlsx."
@@ -110,6 +111,12 @@ def _workbook_rows(file: Path) -> Rows:
             f"{file.name} has tables on several sheets: {', '.join(tables)}. Save the one you mean."
         )
     return next(iter(tables.values()), {})
+
+
+def _shown(cell: Any) -> Any:
+    """The code 007 may be the number 7 in the format 000."""
+    padded = type(cell.value) is int and re.fullmatch("00+", cell.number_format or "")
+    return str(cell.value).zfill(len(cell.number_format)) if padded else cell.value
 
 
 def _table(rows: Rows, name: str) -> Table:
@@ -127,8 +134,8 @@ def _table(rows: Rows, name: str) -> Table:
     body = {n: row for n, row in rows.items() if n > start and _filled(row) != _filled(rows[start])}
     if body and _is_units_row(body[first := next(iter(body))]):
         raise InputError(f"{name}, row {first} holds units. Move each into its heading, as in 'Time (s)'.")
-    while body and _SUMMARY.fullmatch(key(_filled(body[last := next(reversed(body))])[0])):
-        del body[last]
+    for number in _summary_rows(body):
+        del body[number]
     for number, row in body.items():
         if any(map(readings, _filled(row[max(named.values()) + 1 :]))):
             raise InputError(
@@ -137,6 +144,12 @@ def _table(rows: Rows, name: str) -> Table:
             )
     columns = {h: [row[c] if c < len(row) else "" for row in body.values()] for h, c in named.items()}
     return Table(columns, name, body)
+
+
+def _summary_rows(body: Rows) -> list[int]:
+    """The totals that end a table. "SD" with no mean above it is a subject's initials."""
+    ending = list(itertools.takewhile(lambda n: _SUMMARY.fullmatch(key(_filled(body[n])[0])), reversed(body)))
+    return list(itertools.dropwhile(lambda n: key(_filled(body[n])[0]) in ("sd", "sds"), reversed(ending)))
 
 
 def _header_number(rows: Rows) -> int | None:
