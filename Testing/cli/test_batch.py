@@ -255,3 +255,65 @@ def test_four_analyses_in_one_manifest(tmp_path, in_process):
     analyses = [row["Analysis"] for row in read_rows(tmp_path / "out" / "segments.csv")]
     assert analyses == ["nicedwi", "nicedwi", "lesion", "lesion", "ivim", "dce"]
     assert read_rows(tmp_path / "out" / "segments-lesion.csv")[0]["Pathology"] == "benign"
+
+
+@pytest.mark.parametrize(
+    "dates",
+    [
+        ("2024-03-01", "2024-01-15"),
+        ("01/03/2024", "15/01/2024"),
+        ("20240301", "20240115"),
+        ("1 March 2024", "15 January 2024"),
+    ],
+)
+def test_visits_that_are_dates_are_numbered_and_reach_no_result(manifest, tmp_path, in_process, dates):
+    rows = [f"P1,{date},data/1_{n}.nii,data/seg1_{n}.nrrd" for n, date in enumerate(dates, 1)]
+    manifest.write_text("\n".join([HEADER, *rows]))
+    assert "dates under Visit become 1, 2" in batch(manifest)
+    assert [row["Visit"] for row in read_rows(tmp_path / "out" / "segments.csv")] == ["2", "2", "1", "1"]
+    assert not any(dates[0].encode() in file.read_bytes() for file in (tmp_path / "out").glob("*.*"))
+    assert sorted(folder.name[:5] for folder in tmp_path.glob("out/exams/*")) == ["p1-1-", "p1-2-"]
+
+
+def test_a_column_of_names_is_never_the_subject(manifest, in_process):
+    rows = "\nJane Roe,C1,data/1_1.nii,data/seg1_1.nrrd"
+    manifest.write_text("Patient name,Case ID,Exam,Segments" + rows)
+    batch(manifest)
+    assert b"C1" in table(manifest) and b"Roe" not in table(manifest)
+    manifest.write_text("Patient,Case ID,Exam,Segments" + rows)
+    assert "several columns that may hold the subject's code" in batch(manifest, status=1)
+
+
+def test_a_cell_replaces_the_common_option_and_a_kept_column_no_result(manifest, tmp_path, in_process):
+    header = "Subject,Exam,Segments,Trace,Segment,Volume (ml)\n"
+    manifest.write_text(header + 'P1,"""data\\1_1.nii""",data/seg1_1.nrrd,no,1,77')
+    batch(manifest, "--trace", "--segment", "2", "--keep", "Volume (ml)")
+    (row,) = read_rows(tmp_path / "out" / "segments.csv")
+    assert (row["Segment"], row["Given Volume (ml)"]) == ("Label 1", "77") and row["Volume (ml)"] != "77"
+    assert read_record(next(tmp_path.glob("out/exams/*")))["settings"]["trace"] is False
+
+
+def test_the_cohort_report_has_the_readers_notes(manifest, tmp_path, in_process):
+    batch(manifest, "--bvalues", (tmp_path / "data" / "1_1.bval").read_text())
+    assert "b-values were given by the user" in (tmp_path / "out" / "report.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("path", ["~$exam.nii", "x" * 300])
+def test_a_path_that_cannot_exist_is_named(manifest, tmp_path, path):
+    manifest.write_text(f"Subject,Exam\nP1,{path}")
+    assert "row 2" in batch(manifest, status=1)
+    assert "Error" in run("batch", path, "--out", tmp_path / "out", status=1)
+    exam = tmp_path / "data" / "1_1.nii"
+    assert "Error" in run("nicedwi", exam, "--segments", path, "--out", tmp_path / "out", status=1)
+
+
+def test_a_folder_that_cannot_be_written_is_refused_before_any_work(manifest):
+    output = batch(manifest, out="manifest.csv/out", status=1)
+    assert "is a file" in output and "already done" not in output
+
+
+def test_a_result_that_serves_as_input_is_not_lost(manifest, tmp_path):
+    command = ("nicedwi", tmp_path / "data" / "1_1.nii", "--out", tmp_path / "out", "--no-report")
+    run(*command, "--threshold", 0.05)
+    disease = tmp_path / "out" / "disease.nrrd"
+    assert "would replace" in run(*command, "--segments", disease, status=1) and disease.exists()

@@ -20,7 +20,9 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except InputError as error:
+        except BrokenPipeError:
+            raise
+        except (InputError, OSError) as error:
             raise click.ClickException(str(error)) from None
 
 

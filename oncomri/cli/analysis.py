@@ -87,6 +87,12 @@ class Analysis(click.Command):
         return outcome
 
 
+def input_paths(options: Mapping[str, Any]) -> list[tuple[str, Path]]:
+    """Each input, with the name of its option."""
+    listed = {name: value if isinstance(value, tuple) else [value] for name, value in options.items()}
+    return [(name, item) for name, items in listed.items() for item in items if isinstance(item, Path)]
+
+
 def as_command(analysis: Analysis) -> click.Command:
     @click.command(analysis.name, params=list(analysis.params), help=analysis.help)
     @shared.out_option
@@ -94,7 +100,7 @@ def as_command(analysis: Analysis) -> click.Command:
     @shared.report_option
     @shared.threads_option
     def command(out: Path, file_format: str, with_report: bool, threads: int | None, **options: Any) -> None:
-        check_folder(out, str(analysis.name))
+        check_folder(out, str(analysis.name), [path for _, path in input_paths(options)])
         outcome = analysis.run(options, threads)
         for note in outcome.notes:
             click.echo(note)

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from oncomri import __version__, io
 from oncomri.cli.shared import step
 from oncomri.errors import InputError
 from oncomri.findings import Findings
+from oncomri.io.staging import check_writable, user_path
 from oncomri.masks import distinct_names
 from oncomri.report import findings as content
 from oncomri.report.document import Report
@@ -36,7 +37,7 @@ def results_folder(
     """
     if own and not read_json(out / RECORD):
         (out / RECORD).unlink(missing_ok=True)
-    folder, earlier = out.expanduser(), set(check_folder(out, analysis).get("files", ()))
+    folder, earlier = user_path(out), set(check_folder(out, analysis).get("files", ()))
     # With the record in place first, a run that is killed leaves no file that passes for the user's.
     with io.staged_folder(out, first=RECORD) as staging:
         yield staging
@@ -65,11 +66,13 @@ def results_folder(
         click.echo(f"Wrote {out / 'report.html' if report else out}")
 
 
-def check_folder(out: Path, analysis: str) -> dict[str, Any]:
-    """The record in `out`, if there is one. Another analysis's results are not written over."""
-    record = read_json(out.expanduser() / RECORD)
+def check_folder(out: Path, analysis: str, inputs: Iterable[Path] = ()) -> dict[str, Any]:
+    """The record in `out`, if there is one. Neither another analysis nor `inputs` are written over."""
+    folder = user_path(out)
+    check_writable(folder)
+    record = read_json(folder / RECORD)
     if "oncomri" not in record:
-        if (out.expanduser() / RECORD).exists():
+        if (folder / RECORD).exists():
             raise _in_the_way(out / RECORD)
         return {}
     if record.get("format") != RECORD_FORMAT:
@@ -78,6 +81,10 @@ def check_folder(out: Path, analysis: str) -> dict[str, Any]:
         raise InputError(
             f"{out} holds the results of `oncomri {record.get('analysis')}`. Choose another folder."
         )
+    earlier = {(folder / name).resolve() for name in record.get("files", ())}
+    for path in inputs:
+        if user_path(path).resolve() in earlier:
+            raise InputError(f"{path} is a result that this run would replace. Choose another folder.")
     return record
 
 

@@ -9,13 +9,14 @@ import click
 
 from oncomri.blocks import thread_count
 from oncomri.cli import shared
+from oncomri.cli.analysis import input_paths
 from oncomri.cli.batch import jobs, workers
 from oncomri.cli.batch.jobs import Job, Output
 from oncomri.cli.batch.manifest import Manifest
 from oncomri.cli.batch.summary import write_summary
 from oncomri.cli.results import check_folder
 from oncomri.errors import InputError
-from oncomri.io.staging import remove_leftovers
+from oncomri.io.staging import remove_leftovers, user_path
 
 
 @click.command(context_settings={"ignore_unknown_options": True})
@@ -47,13 +48,15 @@ def batch(
     are relative to it. A column named after an option of the analysis sets that option for the row.
     """
     listed = Manifest(manifest, analysis, common, keep)
-    wanted, output = listed.jobs(), Output(out.expanduser().absolute(), file_format, exam_reports)
+    wanted, output = listed.jobs(), Output(user_path(out).absolute(), file_format, exam_reports)
     _check_apart(output.out, wanted)
     check_folder(output.out, "batch")
     if listed.ignored:
         click.echo(
             f"Columns that are not used: {', '.join(listed.ignored)}. --keep copies one into the results."
         )
+    for label in listed.dated:
+        click.echo(f"The dates under {label} become 1, 2, … for each subject, so that results hold no date.")
     prints = {job: jobs.fingerprint(job, output) for job in wanted}
     missing = [job for job in wanted if not jobs.finished(job, output, prints[job])]
     click.echo(f"{len(wanted) - len(missing)} of {len(wanted)} exams are already done.")
@@ -79,7 +82,7 @@ def batch(
 
 def _check_apart(out: Path, wanted: Sequence[Job]) -> None:
     for job in wanted:
-        for _, path in job.paths():
+        for _, path in input_paths(job.options):
             if path.resolve() in (out.resolve(), *out.resolve().parents):
                 raise InputError(
                     f"{out} lies in {path}, an input of row {job.row}. Choose a folder outside it."

@@ -14,6 +14,7 @@ import numpy as np
 
 from oncomri import __version__, io
 from oncomri.cli import dce, ivim, lesion, nicedwi
+from oncomri.cli.analysis import input_paths
 from oncomri.cli.results import RECORD, json_text, read_json, slug
 from oncomri.errors import InputError
 from oncomri.io.formats import is_image_file, stem
@@ -45,13 +46,6 @@ class Job:
         # Names that differ may have one slug.
         return f"exams/{slug(self.title)}-{_digest([part.casefold() for part in self.identity])[:8]}"
 
-    def paths(self) -> list[tuple[str, Path]]:
-        """Each input, with the name of its option."""
-        listed = {
-            name: value if isinstance(value, tuple) else [value] for name, value in self.options.items()
-        }
-        return [(name, item) for name, items in listed.items() for item in items if isinstance(item, Path)]
-
 
 @dataclass(frozen=True)
 class Output:
@@ -62,7 +56,11 @@ class Output:
 
 def fingerprint(job: Job, output: Output) -> str:
     """Changes with the program, a setting, or the size or dates of any file that the job may read."""
-    files = [(str(file), *_stamp(file)) for name, path in job.paths() for file in sorted(_files(name, path))]
+    files = [
+        (str(file), *_stamp(file))
+        for name, path in input_paths(job.options)
+        for file in sorted(_files(name, path))
+    ]
     options = {
         name: v.tolist() if isinstance(v, np.ndarray) else v for name, v in sorted(job.options.items())
     }
@@ -81,7 +79,9 @@ def finished(job: Job, output: Output, wanted: str) -> dict[str, Any]:
 
 def rows(job: Job, marker: Mapping[str, Any]) -> list[dict[str, Any]]:
     kept = (row for row in to_rows(marker["segments"]) if row["Segment"] != TOTAL)
-    return [{**job.labels, **{h: math.nan if v is None else v for h, v in row.items()}} for row in kept]
+    # A column that is kept from the manifest may have the name of a result.
+    labels = {f"Given {h}" if h in marker["segments"] else h: cell for h, cell in job.labels.items()}
+    return [{**labels, **{h: math.nan if v is None else v for h, v in row.items()}} for row in kept]
 
 
 def work(job: Job, output: Output, wanted: str, threads: int | None) -> str:
@@ -100,13 +100,13 @@ def work(job: Job, output: Output, wanted: str, threads: int | None) -> str:
         )
         if picture := report.key_picture():
             (folder / THUMBNAIL).write_bytes(figures.png(picture, _THUMBNAIL_DPI))
-        listed = [*read_json(folder / RECORD)["files"], RECORD, THUMBNAIL]
-        names = [name for name in listed if (folder / name).exists()]
+        record = read_json(folder / RECORD)
+        names = [name for name in (*record["files"], RECORD, THUMBNAIL) if (folder / name).exists()]
         marker = {
             "format": DONE_FORMAT,
             "fingerprint": wanted,
             "sizes": {name: (folder / name).stat().st_size for name in names},
-            "notes": outcome.notes,
+            "notes": record["notes"],
             "segments": outcome.table,
         }
         io.write_text(folder / DONE, json_text(marker))

@@ -2,6 +2,8 @@
 
 import difflib
 import math
+import re
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,14 +12,23 @@ import click
 
 from oncomri import io
 from oncomri.cli import shared
+from oncomri.cli.analysis import input_paths
 from oncomri.cli.batch.jobs import ANALYSES, Job
 from oncomri.errors import InputError
+from oncomri.io.staging import user_path
 from oncomri.repeatability import headings
+from oncomri.repeatability.visits import VisitOrder
 from oncomri.tables import Table, cell_text, key, readings, split_unit
 
 MAX_JOBS = 100_000
 _FAULTS_SHOWN = 20
-_LABELS = {"Subject": headings.SUBJECT, "Visit": headings.VISIT, "Scan": headings.SCAN}
+_CODES = tuple(name for name in headings.SUBJECT if not name.endswith(" name"))
+_DATE = re.compile(
+    r"(?<!\d)(19|20)\d{6}(?!\d)|\d+([-/.])\d+\2\d+"
+    r"|(?<![a-z])(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W*(\d\d?\W+)?\d\d",
+    re.IGNORECASE,
+)
+_LABELS = {"Subject": _CODES, "Visit": headings.VISIT, "Scan": headings.SCAN}
 _ALIASES = {
     "path": ("Exam", "Input", "Path", "Image", "Folder", "File", "Exam path"),
     "segments": ("Segments", "Segmentation", "Segmentations", "Mask", "Label map"),
@@ -40,15 +51,15 @@ _YES, _NO = {"yes", "y", "true", "1", "x"}, {"no", "n", "false", "0"}
 
 
 class Manifest:
-    """`common` are options for every row. `ignored` lists the columns that nothing uses."""
+    """`common` are options for every row. `ignored` lists the unused columns, `dated` those of dates."""
 
     def __init__(self, path: Path, analysis: str | None, common: Sequence[str], keep: Sequence[str]) -> None:
         self._table = table = io.read_table(path)
         if len(table.rows) > MAX_JOBS:
             raise InputError(f"{table.name} has over {MAX_JOBS:,} rows. Split it.")
-        self._home, self._analysis, self._common = path.expanduser().absolute().parent, analysis, list(common)
+        self._home, self._analysis, self._common = user_path(path).absolute().parent, analysis, list(common)
         self._analysis_column = table.find("Analysis", "Module")
-        table.need(*headings.SUBJECT)
+        _check_subject(table)
         table.need(*_ALIASES["path"])
         found = {label: table.find(*names) for label, names in _LABELS.items()}
         self._labels = {
@@ -56,6 +67,9 @@ class Manifest:
             for label, h in found.items()
             if h and (label == "Subject" or any(table.texts(h)))
         }
+        subjects = self._labels["Subject"]
+        self.dated = [h for h in ("Visit", "Scan") if any(map(_DATE.search, self._labels.get(h, ())))]
+        self._labels |= {h: _numbered(self._labels[h], subjects, table.name) for h in self.dated}
         self._kept = list(dict.fromkeys([*filter(None, [table.find("Pathology")]), *map(table.need, keep)]))
         self._options = _option_columns(table)
         used = {*found.values(), self._analysis_column, *self._kept, *self._options.values()}
@@ -70,7 +84,7 @@ class Manifest:
                 job = self._job(index)
                 if (twin := jobs.setdefault(job.folder, job)) is not job:
                     raise InputError(f"it repeats row {twin.row}. Tell them apart by 'Visit' or 'Scan'.")
-            except (InputError, click.UsageError) as error:
+            except (InputError, OSError, click.UsageError) as error:
                 text = error.format_message() if isinstance(error, click.UsageError) else str(error)
                 faults.append(
                     text if text.startswith(self._table.name) else f"{self._table.name}, row {row}: {text}"
@@ -85,14 +99,18 @@ class Manifest:
         name = next((known for known in ANALYSES if key(name).startswith(known)), "")
         if not name:
             raise InputError(f"give the analysis, in a column or as --analysis: {', '.join(ANALYSES)}.")
-        command, arguments = ANALYSES[name], list(self._common)
+        command, arguments, given = ANALYSES[name], [], []
         parameters = {parameter.name: parameter for parameter in command.params}
         for option, heading in self._options.items():
             if self._cell(index, heading):
                 if option not in parameters:
                     raise self._table.error(index, heading, f"{name} has no such option. Empty the cell.")
                 arguments += self._arguments(parameters[option], index, heading)
-        options = command.make_context(name, arguments, help_option_names=[]).params
+                given.append(option)
+        options = command.make_context(name, self._common + arguments, help_option_names=[]).params
+        # A cell replaces the common option. Parsed together, "no" would not undo a switch, and lists add up.
+        alone = command.make_context(name, arguments, resilient_parsing=True).params
+        options |= {option: alone[option] for option in given}
         options = {option: _absolute(value) for option, value in options.items()}
         labels: dict[str, Any] = {label: names[index] for label, names in self._labels.items()}
         own = (self._cell(index, self._options.get(option)) for option in ("method", "model", "segment"))
@@ -103,7 +121,7 @@ class Manifest:
             labels["Method"] = method.lower()
         labels |= {heading: self._kept_cell(index, heading) for heading in self._kept}
         job = Job(self._table.rows[index], name, options, labels, identity)
-        for _, path in job.paths():
+        for _, path in input_paths(options):
             if not path.exists():
                 raise InputError(f"{path} does not exist.")
         command.check(options)
@@ -137,8 +155,28 @@ class Manifest:
 
     def _path(self, text: str) -> Path:
         """Relative to the manifest, which may have been written on Windows."""
-        path = self._home / Path(text).expanduser()
-        return path if path.exists() else self._home / Path(text.replace("\\", "/")).expanduser()
+        path = self._home / user_path(text)
+        # Windows's "Copy as path" adds quotes.
+        return path if path.exists() else self._home / user_path(text.strip('"').replace("\\", "/"))
+
+
+def _check_subject(table: Table) -> None:
+    """Of two columns that may be the subject's, one is often the hospital's name or number for them."""
+    first, found = table.need(*_CODES), dict.fromkeys(filter(None, map(table.find, _CODES)))
+    if len(found) > 1 and not key(first).startswith("subject"):
+        raise InputError(
+            f"{table.name} has several columns that may hold the subject's code: {', '.join(found)}. "
+            "Rename the one that may appear in the results to 'Subject'."
+        )
+
+
+def _numbered(dates: Sequence[str], subjects: Sequence[str], source: str) -> list[str]:
+    """Each date's place in time among its subject's."""
+    order, own = VisitOrder(dates, source, ""), defaultdict(list)
+    for subject, date in zip(subjects, dates, strict=True):
+        own[subject].append(date)
+    places = {(s, date): str(n) for s in own for n, date in enumerate(order.sorted(own[s]), 1)}
+    return [places[pair] for pair in zip(subjects, dates, strict=True)]
 
 
 def _spellings() -> dict[str, Sequence[str]]:
@@ -175,4 +213,4 @@ def _absolute(value: Any) -> Any:
     """A worker elsewhere has another current folder."""
     if isinstance(value, tuple):
         return tuple(map(_absolute, value))
-    return value.expanduser().absolute() if isinstance(value, Path) else value
+    return user_path(value).absolute() if isinstance(value, Path) else value
