@@ -26,7 +26,7 @@ from oncomri.regions import Regions
 from oncomri.scene import exams, frames, results, tables, views, volumes
 from oncomri.scene.cohort_logic import AnyTable, CohortLogic
 from oncomri.scene.logic import DiffusionLogic
-from oncomri.scene.maps_logic import MapsLogic
+from oncomri.scene.maps_logic import REGIONAL, MapsLogic
 from oncomri.scene.nodes import Node
 from oncomri.scene.settings import Settings
 from oncomri.scene.task import Task
@@ -170,6 +170,18 @@ class IVIMFitLogic(MapsLogic, CohortLogic, DiffusionLogic):
         return self._findingsTask(
             "IVIM methods compared", lambda _: ivim.compare(rows, tumour or None, normal or None)
         )
+
+    def _storeResult(self, exam: Node, chosen: Settings, inputs: Settings, *outcome: Any) -> Node:
+        """A comparison of methods does not follow changes, so what no longer holds of it goes."""
+        before, stale = self._record(exam).get("inputs", inputs), []
+        changed = self._changedSettings(exam, chosen) - {"method"}
+        if changed - REGIONAL or before["exam"] != inputs["exam"]:
+            stale = [node for method in ivim.METHODS for node in results.maps_of(exam, f"IVIM {method}")]
+        if changed or before != inputs:
+            stale.append(results.part(exam, self.group, "comparison"))
+        for node in filter(None, stale):
+            slicer.mrmlScene.RemoveNode(node)
+        return super()._storeResult(exam, chosen, inputs, *outcome)
 
     def _fittingMethods(
         self, exam: Node, methods: Sequence[str], wholeBody: bool

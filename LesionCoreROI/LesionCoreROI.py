@@ -241,7 +241,7 @@ class LesionCoreROILogic(SegmentsLogic, CohortLogic, DiffusionLogic):
 
     def _inputs(self, exam: Node, chosen: Settings) -> dict[str, Any]:
         outlines = [
-            [curve.GetName(), slicer.util.arrayFromMarkupsControlPoints(curve, world=True).round(2).tolist()]
+            [curve.GetName(), segments.rounded(slicer.util.arrayFromMarkupsControlPoints(curve, world=True))]
             for curve in lesions.outlines(exam)
         ]
         return super()._inputs(exam, chosen) | {"outlines": outlines}

@@ -167,3 +167,46 @@ def test_a_module_that_follows_a_stroke_leaves_another_module_s_views():
         settle(each)
         assert each.logic.getColumns()["Segment"][0] == "Mass"
     assert views.layers("Red").GetForegroundVolumeID() == panel.logic.getMaps()["f"].GetID()
+
+
+def test_saving_does_not_make_segments_look_edited(tmp_path):
+    panel = panels.open_panel("DCEHeterogeneity")
+    for liver in LIVERS:
+        panel.logic.fit(panel.logic.addExam(liver.exam, "Visit"), panel.logic.addSegments(liver.tumours))
+    panels.save_and_reopen(tmp_path)
+    assert not any(map(panel.logic.isOutOfDate, ("Visit", "Visit_1")))
+
+
+def test_a_deleted_exam_leaves_its_segments_and_t1_to_no_other():
+    panel, exam, drawn = visit(0)
+    panel.logic.fit(exam, drawn, t1=900)
+    delete(panel, exam)
+    panel.logic.addExam(LIVERS[1].exam)
+    parameters = panel.logic.getParameterNode()
+    assert (parameters.segmentation, parameters.t1) == (None, 0)
+    assert not drawn.GetDisplayNode().GetVisibility()
+
+
+def test_a_corrected_pair_ends_with_its_segment_s_name():
+    _, first, _ = visit(0)
+    panel, second, drawn = visit(1)
+    name, other, *_ = LIVERS[0].tumours
+    with pytest.raises(InputError, match="no segments to pair"):
+        panel.logic.selectVisits(first, second, {name: "Nothing"})
+    panel.logic.selectVisits(first, second, {name: other, other: name})
+    for each in (name, other):
+        drawn.GetSegmentation().GetSegment(each).SetName(f"New {each}")
+    settle(panel)
+    assert panel.logic.addToCohort("S01").GetNumberOfRows() == 2 * (len(LIVERS[0].tumours) - 2)
+
+
+def test_a_comparison_of_methods_does_not_outlast_what_it_was_made_from():
+    panel, exam, drawn = analysed("IVIMFit")
+    table = panel.logic.compareMethods(["free"])
+    panel.logic.fit(exam, drawn, method="fixed")
+    assert results.part(exam, "IVIM", "comparison") is table
+    panels.paint(drawn, "tumour", ABDOMEN.region("liver"), GRID)
+    settle(panel)
+    assert results.part(exam, "IVIM", "comparison") is None and results.maps_of(exam, "IVIM free")
+    panel.logic.fit(exam, drawn, preset="pancreas")
+    assert not results.maps_of(exam, "IVIM free")

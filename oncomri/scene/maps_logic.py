@@ -21,7 +21,8 @@ from oncomri.scene.settings import Settings
 from oncomri.scene.task import Task
 from oncomri.tables import Columns
 
-_REGIONAL = {"segmentation", "unusedSegments", "wholeBody"}
+# Settings that say where to fit, and move no voxel's value.
+REGIONAL = {"segmentation", "unusedSegments", "wholeBody"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,7 +152,7 @@ class MapsLogic(SegmentsLogic):
         return ()
 
     def _key(self, exam: Node, settings: Settings) -> Any:
-        model = {name: value for name, value in settings.items() if name not in _REGIONAL}
+        model = {name: value for name, value in settings.items() if name not in REGIONAL}
         for name, value in model.items():
             if name in self.helperSettingNames and value:
                 model[name] = segments.fingerprint(settings["segmentation"], value, frames.reference(exam))
@@ -198,7 +199,7 @@ class MapsLogic(SegmentsLogic):
         inputs, has_maps = self._inputs(exam, settings), bool(results.maps_of(exam, self.group))
         same_model = same_model and has_maps
         # While the user only draws, the views and the windows stay as they are.
-        drawing = has_maps and not anew and self._changedSettings(exam, settings) <= _REGIONAL
+        drawing = has_maps and not anew and self._changedSettings(exam, settings) <= REGIONAL
         drawing = drawing and self._record(exam).get("inputs", inputs)["exam"] == inputs["exam"]
 
         def work(progress: Progress | None) -> tuple[Session, Any, Columns]:

@@ -25,6 +25,10 @@ class PairsLogic(SegmentsLogic, CohortLogic):
     ) -> None:
         """Choose two exams of one subject. Segments pair by name, but for those in `pairs`; "" unpairs."""
         visits = [exam and frames.find_exam(exam) for exam in (first, second)]
+        if pairs and (wrong := pairs.keys() - self._possible(pairs, visits).keys()):
+            raise InputError(
+                f"The visits have no segments to pair as '{min(wrong)}' and '{pairs[min(wrong)]}'."
+            )
         parameters = self.getParameterNode()
         parameters.firstVisit, parameters.secondVisit = visits
         nodes.write_record(parameters.parameterNode, _EDITS, {"edits": dict(pairs or {})})
@@ -88,7 +92,13 @@ class PairsLogic(SegmentsLogic, CohortLogic):
         return self._findingsTask("Change", lambda _: repeatability.assess_change(model, rows, **options))
 
     def _edits(self) -> dict[str, str]:
-        return dict(nodes.read_record(self.getParameterNode().parameterNode, _EDITS).get("edits", {}))
+        """The user's corrections, but for those of segments that have been renamed or deleted since."""
+        edits = nodes.read_record(self.getParameterNode().parameterNode, _EDITS).get("edits", {})
+        return self._possible(edits, self._visits())
+
+    def _possible(self, pairs: Mapping[str, str], visits: list[Node]) -> dict[str, str]:
+        first, second = (self.getColumns(exam)["Segment"] for exam in visits)
+        return {name: other for name, other in pairs.items() if name in first and other in ("", *second)}
 
     def _visits(self) -> list[Node]:
         parameters = self.getParameterNode()

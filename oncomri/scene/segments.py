@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import slicer
@@ -85,7 +86,12 @@ def fingerprint(segmentation: Node | None, segment: str, volume: Node) -> object
     if not drawn.any():
         return []
     box = bounding_box(drawn)
-    return [*drawn[box].shape, zlib.crc32(drawn[box].tobytes()), cropped_grid(grid, box).round(4).tolist()]
+    return [*drawn[box].shape, zlib.crc32(drawn[box].tobytes()), rounded(cropped_grid(grid, box))]
+
+
+def rounded(mm: np.ndarray) -> list[Any]:
+    """The same before and after saving. The offset keeps values such as 89.84375 off a tie."""
+    return list((mm + np.pi * 1e-5).round(3).tolist())
 
 
 def _labelmap(segmentation: Node, segment_id: str) -> Node:

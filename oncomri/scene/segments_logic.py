@@ -36,7 +36,9 @@ class SegmentsLogic(ModuleLogic):
         super().selectExam(exam)
         if parameters.exam is not old:
             own = ("segmentation", "unusedSegments", *self.examSettingNames, *self.helperSettingNames)
-            fresh = settings.completed(self.parameterClass, own if old else (), {})
+            # What was picked before any exam is meant for this one. What a deleted exam left is not.
+            fresh = settings.completed(self.parameterClass, own if old or self._served() else (), {})
+            self._noteExam(parameters.exam)
             settings.write(parameters, fresh | settings.recall(parameters.exam, f"{self.group}.Settings"))
             self._swapDrawings(before)
             if self.hasResult():
@@ -97,11 +99,20 @@ class SegmentsLogic(ModuleLogic):
     def showResult(self) -> None:
         raise NotImplementedError
 
+    def _served(self) -> bool:
+        """Whether the settings belong to an exam, even to one that has been deleted."""
+        return bool(nodes.read_record(self.getParameterNode().parameterNode, "Served").get("exam"))
+
+    def _noteExam(self, exam: Node | None) -> None:
+        nodes.write_record(self.getParameterNode().parameterNode, "Served", {"exam": exam is not None})
+
     def _drawings(self) -> list[Node]:
         """The segmentations that belong to the exam on show."""
         parameters = self.getParameterNode()
         parts = (results.part(parameters.exam, self.group, key) for key in self.drawingKeys)
-        return [node for node in (parameters.segmentation, *parts) if node and parameters.exam]
+        return [
+            node for node in (parameters.segmentation, *parts) if node and (parameters.exam or self._served())
+        ]
 
     def _swapDrawings(self, before: Sequence[Node]) -> None:
         """Another visit's outlines would pass for this one's."""
@@ -131,7 +142,8 @@ class SegmentsLogic(ModuleLogic):
         """What a result depends on beside its settings, in a form that a saved scene keeps."""
         holder, volume = chosen["segmentation"], frames.reference(exam)
         names = segments.names(holder) if holder else {}
-        used = [found for found in names if found not in chosen["unusedSegments"]]
+        helpers = [chosen[name] for name in self.helperSettingNames]
+        used = [found for found in names if found not in chosen["unusedSegments"] or names[found] in helpers]
         drawn = [[names[found], segments.fingerprint(holder, found, volume)] for found in used]
         return {"exam": exams.checksum(exam), "drawn": drawn}
 
@@ -198,6 +210,7 @@ class SegmentsLogic(ModuleLogic):
             record = {"columns": plain, "summary": summary, "settings": applied, "inputs": inputs}
             nodes.write_record(exam, f"{self.group}.Result", record)
             settings.remember(exam, f"{self.group}.Settings", chosen)
+        self._noteExam(exam)
         self.getParameterNode().parameterNode.Modified()
         settings.write(
             self.getParameterNode(), {"exam": exam} | settings.recall(exam, f"{self.group}.Settings")
