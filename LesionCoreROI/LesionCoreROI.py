@@ -243,8 +243,12 @@ class LesionCoreROILogic(SegmentsLogic, CohortLogic, DiffusionLogic):
         outlines = [
             [curve.GetName(), segments.rounded(slicer.util.arrayFromMarkupsControlPoints(curve, world=True))]
             for curve in lesions.outlines(exam)
+            if lesions.is_closed(curve)
         ]
-        return super()._inputs(exam, chosen) | {"outlines": outlines}
+        return super()._inputs(exam, chosen) | {
+            "outlines": outlines,
+            "classifier": self.getParameterNode().classifier,
+        }
 
     def _lastFound(self) -> tuple[lesion.Maps, Lesions]:
         exam, chosen = self._fittedExam(), self._currentSettings()

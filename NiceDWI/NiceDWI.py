@@ -371,8 +371,8 @@ class NiceDWIWidget(Panel):
         self.job.start(_("Fitting"), lambda: self.logic.fitTask(chosen.exam, *options))
 
     def refit(self) -> None:
-        """A result on show follows its settings."""
-        if self.logic.hasResult() and self.logic.getParameterNode().exam:
+        """A result on show, or on its way, follows its settings."""
+        if (self.logic.hasResult() or self.job.label == _("Fitting")) and self.logic.getParameterNode().exam:
             self.fit()
 
     def switchKind(self) -> None:

@@ -1,5 +1,7 @@
 """Results while the scene changes around them: deletions, edits out of sight, and other modules."""
 
+import time
+
 import numpy as np
 import pytest
 import slicer
@@ -7,7 +9,7 @@ from support import panels
 from support.panels import click, settle
 from support.slicer_process import IN_SLICER
 
-from oncomri import InputError, phantoms
+from oncomri import InputError, adc, phantoms
 from oncomri.scene import results, segments, views, volumes
 
 ABDOMEN, BREAST = phantoms.pancreas((6, 40, 48)), phantoms.breast((18, 96, 96))
@@ -101,7 +103,7 @@ def test_a_setting_that_failed_marks_the_result_until_one_works():
 def test_the_table_follows_an_outline_s_renaming_and_deletion():
     panel, _, drawn = analysed("LesionCoreROI", BREAST.dwi, BREAST.rois)
     curve, centre = panel.logic.addOutline(), np.argwhere(next(iter(BREAST.rois.values()))).mean(axis=0)
-    settle(panel)
+    assert not is_flagged(panel)
     for j, i in ((4, 0), (0, 4), (-4, 0), (0, -4)):
         curve.AddControlPoint(*(BREAST.dwi.ijk_to_ras @ [centre[2] + i, centre[1] + j, centre[0], 1])[:3])
     settle(panel)
@@ -210,3 +212,26 @@ def test_a_comparison_of_methods_does_not_outlast_what_it_was_made_from():
     assert results.part(exam, "IVIM", "comparison") is None and results.maps_of(exam, "IVIM free")
     panel.logic.fit(exam, drawn, preset="pancreas")
     assert not results.maps_of(exam, "IVIM free")
+
+
+def test_no_exam_keeps_the_probabilities_of_a_classifier_that_was_dropped():
+    panel, exam, _ = analysed("LesionCoreROI", BREAST.dwi, BREAST.rois)
+    panel.logic.analyseCohort(phantoms.breast_cohort(), repeats=2)
+    assert "Probability of malignancy" in panel.logic.getColumns()
+    analysed("LesionCoreROI", BREAST.dwi, BREAST.rois)
+    panel.logic.setClassifier(None)
+    panel.logic.selectExam(exam)
+    settle(panel)
+    assert "Probability of malignancy" not in panel.logic.getColumns()
+
+
+def test_a_setting_changed_during_the_first_fit_is_kept(monkeypatch):
+    fit = adc.fit
+    monkeypatch.setattr(adc, "fit", lambda *args, **options: time.sleep(0.3) or fit(*args, **options))
+    panel = panels.open_panel("NiceDWI")
+    panel.logic.addExam(ABDOMEN.dwi)
+    settle(panel)
+    panel.ui.fitButton.click()
+    panel.ui.methodCombo.currentText = "ols"
+    settle(panel)
+    assert panel.logic.getResult().fit.method == "ols"

@@ -42,9 +42,13 @@ def add_outline(exam: Node, curve: Node) -> None:
         nodes.own_also(exam, _OUTLINES, curve)
 
 
+def is_closed(curve: Node) -> bool:
+    return bool(curve.GetNumberOfDefinedControlPoints() >= 3)
+
+
 def outline_roi(curve: Node, exam: Node, rule: str) -> Roi | None:
     """None while the curve has too few points to enclose anything."""
-    if curve.GetNumberOfDefinedControlPoints() < 3:
+    if not is_closed(curve):
         return None
     volume = frames.reference(exam)
     to_volume, world = volumes.transform(None, volume), curve.GetCurvePointsWorld()
