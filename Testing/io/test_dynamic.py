@@ -132,3 +132,10 @@ def test_flip_angle_volumes(form, tmp_path):
     vfa = check(tmp_path).vfa
     assert (vfa.flip_angles.tolist(), vfa.tr) == ([2, 12, 20], 4)
     np.testing.assert_array_equal(vfa.signal, before[[1, 0, 2]])
+
+
+def test_the_baseline_joins_its_frames_though_its_protocol_is_named_pre(tmp_path):
+    write(tmp_path, images(SIGNAL[:1], series=1, start=500, ProtocolName="t1_vibe_pre"))
+    later = np.array(TIMES[1:])
+    write(tmp_path, images(SIGNAL[1:], series=2, start=500, times=later, ProtocolName="t1_vibe_POST+C"))
+    check(tmp_path)

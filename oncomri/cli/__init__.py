@@ -11,7 +11,7 @@ from oncomri.cli.batch import batch
 from oncomri.cli.batch.jobs import ANALYSES
 from oncomri.cli.demo import demo
 from oncomri.cli.info import info
-from oncomri.errors import InputError
+from oncomri.errors import InputError, SeveralExams
 
 _STATISTICS = (ivim.compare_methods, lesion.cohort, lesion.readers, repeatability.command)
 
@@ -22,6 +22,8 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except BrokenPipeError:
             raise
+        except SeveralExams as error:
+            raise click.ClickException(f"{error}\nGive its number as --exam.") from None
         except (InputError, OSError) as error:
             raise click.ClickException(str(error)) from None
 

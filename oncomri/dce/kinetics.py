@@ -143,7 +143,10 @@ def check_duration(times: np.ndarray) -> None:
     span = np.ptp(times)
     if not _LEAST_DURATION <= span <= _MOST_DURATION:
         unit = "minutes" if span < _LEAST_DURATION else "milliseconds"
-        raise InputError(f"The frames span {span:g}, which looks like {unit}. Give the times in s.")
+        raise InputError(
+            f"The frames span {span:g} s, and a Tofts fit needs {_LEAST_DURATION:g} to {_MOST_DURATION:g} s. "
+            f"If the times are in {unit}, give them in s."
+        )
 
 
 def checked_curves(values: ArrayLike, name: str) -> np.ndarray:

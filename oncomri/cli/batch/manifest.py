@@ -202,7 +202,9 @@ def _option_columns(table: Table) -> dict[str, str]:
 def _refuse_misspelt(table: Table, ignored: Sequence[str]) -> None:
     known = {key(name): name for names in (*_spellings().values(), _LABELS, ["Analysis"]) for name in names}
     for heading in ignored:
-        if close := difflib.get_close_matches(key(split_unit(heading)[0]), known, 1, 0.8):
+        typed = key(split_unit(heading)[0])
+        # "Race" is no misspelt "trace".
+        if close := difflib.get_close_matches(typed, [k for k in known if k[:1] == typed[:1]], 1, 0.8):
             raise InputError(
                 f"{table.name}: the column '{heading}' would be ignored. Is it '{known[close[0]]}'? "
                 "Rename it, remove it, or copy it into the results with --keep."

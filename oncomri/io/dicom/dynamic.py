@@ -12,6 +12,8 @@ from oncomri.series import PLAUSIBLE_FRAME_INTERVAL, PLAUSIBLE_TR
 # A volume before and one after contrast are not yet a dynamic series.
 _FEWEST_FRAMES = 3
 _MOST_FLIP_ANGLE_REPEATS = 10
+# All that the protocol's name may change by at the injection.
+_PHASE_WORDS = {"pre", "post", "native", "nativ", "contrast", "precontrast", "postcontrast", "gd", "km", "c"}
 
 
 def dynamic_exams(parts: list[Part]) -> tuple[list[DynamicExam], list[LeftOut]]:
@@ -39,7 +41,7 @@ def dynamic_exams(parts: list[Part]) -> tuple[list[DynamicExam], list[LeftOut]]:
             protocol.image_type,
             contrast(piece),
             protocol.sequence,
-            without_numbers(protocol.name),
+            tuple(word for word in without_numbers(protocol.name).split() if word not in _PHASE_WORDS),
         )
         kin = open_runs.setdefault((piece,) if alone else key, [])
         run = next((run for run in reversed(kin) if _continues(run, piece)), None)
