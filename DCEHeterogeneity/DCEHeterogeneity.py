@@ -276,6 +276,7 @@ class DCEHeterogeneityWidget(MapsPanel):
         self.offerSegments(ui.arteryCombo, parameters, parameters.artery)
         ui.arteryCombo.visible = parameters.aif == "segment" or bool(parameters.artery)
         ui.aifSelector.visible = ui.aifFileButton.visible = parameters.aif == "table"
+        self.watch("input", parameters.aifTable if parameters.aif == "table" else None, then=self.follow)
         forms.enable(ui.t1Spin, _("The T1 map is used.") if parameters.t1Map else "")
         known = exams.acquisition(exam) if exam else {}
         for spin, value in ((ui.flipSpin, known.get("flip_angle", 0)), (ui.trSpin, known.get("tr", 0))):

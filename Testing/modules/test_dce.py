@@ -97,6 +97,11 @@ def test_each_source_of_the_input(fitted, tmp_path, monkeypatch):
     choose(fitted, ui.aifCombo, "table")
     click(fitted, ui.aifFileButton)
     assert_ktrans(fitted, aif=table)
+    row = int(np.argmax(table["Blood (mM)"]))
+    table["Blood (mM)"][row] = 9
+    fitted.logic.getParameterNode().aifTable.SetCellText(row, 1, "9")
+    settle(fitted)
+    assert_ktrans(fitted, aif=table)
 
 
 def test_a_t1_map_under_a_transform_lands_on_the_right_voxels(fitted):

@@ -146,3 +146,13 @@ def test_deleting_the_exam_does_no_harm(fitted):
     slicer.mrmlScene.RemoveNode(exam)
     settle(fitted)
     assert not nodes.is_in_scene(exam) and "deleted" in message(fitted) and not fitted.ui.fitButton.enabled
+
+
+def test_an_exam_picked_in_mid_fit_stays_picked(fitted):
+    first = fitted.logic.getParameterNode().exam
+    second = fitted.logic.addExam(PHANTOM.dwi, "Second")
+    settle(fitted)
+    fitted.ui.fitButton.click()
+    fitted.picker.ui.examSelector.setCurrentNode(first)
+    settle(fitted)
+    assert fitted.logic.getParameterNode().exam is first and not fitted.logic.getMaps(second)

@@ -8,7 +8,8 @@ CONSOLE = {
 
 
 @pytest.mark.parametrize("page", CONSOLE)
-def test_the_console_lines_give_a_result(page):
+def test_the_console_lines_give_a_result(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     names = {"slicer": slicer}
     exec(CONSOLE[page], names)
     assert names["logic"].hasResult()

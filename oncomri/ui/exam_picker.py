@@ -86,6 +86,8 @@ class ExamPicker:
         raise NotImplementedError
 
     def _select(self) -> None:
+        # A fit that ended now would switch back to its own exam.
+        self._panel.job.cancel()
         self._panel.logic.selectExam(self.ui.examSelector.currentNode())
 
     def _browse_folder(self) -> None:
