@@ -16,7 +16,7 @@ import slicer
 from numpy.typing import ArrayLike
 from slicer.i18n import tr as _
 from slicer.parameterNodeWrapper import parameterNodeWrapper
-from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleTest
+from slicer.ScriptedLoadableModule import ScriptedLoadableModule
 
 from oncomri import DCESeries, InputError, dce, io, phantoms, preprocess
 from oncomri.blocks import Progress
@@ -32,7 +32,7 @@ from oncomri.scene.settings import Settings
 from oncomri.scene.task import Task
 from oncomri.series import flip_angle_series
 from oncomri.tables import Columns
-from oncomri.ui import forms, startup
+from oncomri.ui import forms, self_test, startup
 from oncomri.ui.exam_picker import DynamicPicker, list_exams
 from oncomri.ui.maps_panel import MapsPanel
 from oncomri.ui.pairs_bar import PairsBar
@@ -283,7 +283,7 @@ class DCEHeterogeneityWidget(MapsPanel):
             if spin.value != round(value, spin.decimals):
                 spin.value = value
         for control in (ui.inputButton, ui.flipSpin, ui.trSpin, ui.vfaSelector, ui.anglesEdit):
-            forms.enable(control, "" if exam else _("Open or pick an exam first."))
+            forms.enable(control, forms.no_exam(exam))
 
     def follow(self) -> None:
         """Before a fit, it is the input's plot that follows the settings."""
@@ -313,14 +313,7 @@ class DCEHeterogeneityWidget(MapsPanel):
             self.schedule(self.follow)
 
 
-class DCEHeterogeneityTest(ScriptedLoadableModuleTest):
-    def setUp(self) -> None:
-        slicer.mrmlScene.Clear()
-
-    def runTest(self) -> None:
-        self.setUp()
-        self.test_phantom()
-
+class DCEHeterogeneityTest(self_test.PhantomTest):
     def test_phantom(self) -> None:
         phantom, logic = phantoms.liver((10, 64, 64)), DCEHeterogeneityLogic()
         exam, rim = logic.addExam(phantom.exam), phantom.region("rim")

@@ -15,7 +15,7 @@ import numpy as np
 import slicer
 from slicer.i18n import tr as _
 from slicer.parameterNodeWrapper import parameterNodeWrapper
-from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleTest
+from slicer.ScriptedLoadableModule import ScriptedLoadableModule
 
 from oncomri import InputError, ivim, phantoms, preprocess
 from oncomri.blocks import Progress, stage
@@ -31,7 +31,7 @@ from oncomri.scene.nodes import Node
 from oncomri.scene.settings import Settings
 from oncomri.scene.task import Task
 from oncomri.tables import Columns
-from oncomri.ui import forms, startup
+from oncomri.ui import forms, self_test, startup
 from oncomri.ui.cohort_bar import CohortBar
 from oncomri.ui.exam_picker import DiffusionPicker
 from oncomri.ui.maps_panel import MapsPanel
@@ -276,7 +276,7 @@ class IVIMFitWidget(MapsPanel):
         preset = ivim.PRESETS[parameters.preset.lower()]
         for edit, bounds in ((ui.dEdit, preset.d), (ui.fEdit, preset.f), (ui.dStarEdit, preset.d_star)):
             edit.placeholderText = "{:g} {:g}".format(*bounds)
-        noExam = "" if parameters.exam else _("Open or pick an exam first.")
+        noExam = forms.no_exam(parameters.exam)
         for control in (ui.compareButton, ui.comparedCombo):
             forms.enable(control, noExam)
         forms.enable(
@@ -296,14 +296,7 @@ class IVIMFitWidget(MapsPanel):
         return self.logic.addTask(*labels, forms.ticked(ui.methodList), replace)
 
 
-class IVIMFitTest(ScriptedLoadableModuleTest):
-    def setUp(self) -> None:
-        slicer.mrmlScene.Clear()
-
-    def runTest(self) -> None:
-        self.setUp()
-        self.test_phantom()
-
+class IVIMFitTest(self_test.PhantomTest):
     def test_phantom(self) -> None:
         phantom, logic = phantoms.pancreas((8, 48, 64)), IVIMFitLogic()
         exam, tumour = logic.addExam(phantom.dwi), phantom.region("tumour")

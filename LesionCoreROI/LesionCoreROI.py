@@ -15,7 +15,7 @@ import numpy as np
 import slicer
 from slicer.i18n import tr as _
 from slicer.parameterNodeWrapper import parameterNodeWrapper
-from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleTest
+from slicer.ScriptedLoadableModule import ScriptedLoadableModule
 
 from oncomri import InputError, lesion, phantoms
 from oncomri.blocks import Progress
@@ -31,7 +31,7 @@ from oncomri.scene.segments_logic import SegmentsLogic
 from oncomri.scene.settings import Settings
 from oncomri.scene.task import Task
 from oncomri.tables import from_rows, to_rows
-from oncomri.ui import forms, startup
+from oncomri.ui import forms, self_test, startup
 from oncomri.ui.cohort_bar import CohortBar
 from oncomri.ui.exam_picker import DiffusionPicker
 from oncomri.ui.export import ExportBar
@@ -380,7 +380,7 @@ class LesionCoreROIWidget(Panel):
         if not all(map(nodes.is_in_scene, self._drawings)):
             self.segmentPicker.catch_up()
         self._drawings = drawings
-        noExam = "" if exam else _("Open or pick an exam first.")
+        noExam = forms.no_exam(exam)
         noMaps = noExam or ("" if logic.hasResult() else _("Press Analyse first."))
         names = [] if noMaps else logic.getColumns()["Segment"]
         noLesion = noMaps or ("" if names else _("Draw around a lesion first."))
@@ -420,14 +420,7 @@ class LesionCoreROIWidget(Panel):
         return Task.at_once(lambda: self.logic.addReaders(self.ui.subjectEdit.text, second, replace))
 
 
-class LesionCoreROITest(ScriptedLoadableModuleTest):
-    def setUp(self) -> None:
-        slicer.mrmlScene.Clear()
-
-    def runTest(self) -> None:
-        self.setUp()
-        self.test_phantom()
-
+class LesionCoreROITest(self_test.PhantomTest):
     def test_phantom(self) -> None:
         logic = LesionCoreROILogic()
         exam, rois = logic.loadPhantom()

@@ -9,7 +9,7 @@ import numpy as np
 import slicer
 from slicer.i18n import tr as _
 from slicer.parameterNodeWrapper import parameterNodeWrapper
-from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleTest
+from slicer.ScriptedLoadableModule import ScriptedLoadableModule
 
 # Built, the library lies beside this file. In a clone it lies one folder up.
 _CLONE = Path(__file__).resolve().parents[1]
@@ -24,7 +24,7 @@ from oncomri.scene import exams, mip, nicedwi, nodes, results, segments, setting
 from oncomri.scene.logic import DiffusionLogic
 from oncomri.scene.nodes import Node
 from oncomri.scene.task import Task
-from oncomri.ui import forms, startup
+from oncomri.ui import forms, self_test, startup
 from oncomri.ui.exam_picker import DiffusionPicker
 from oncomri.ui.export import ExportBar
 from oncomri.ui.mip_view import MipView
@@ -337,7 +337,7 @@ class NiceDWIWidget(Panel):
         self.watch("window", image and image.GetDisplayNode())
         self.watch("segments", segmentation if fitted else None, segments.CONTENT_EVENTS, self.logic.measure)
 
-        forms.enable(ui.fitButton, "" if parameters.exam else _("Open or pick an exam first."))
+        forms.enable(ui.fitButton, forms.no_exam(parameters.exam))
         self.summarise(nicedwi.summary(parameters.adc) if fitted else "")
         self.kindButtons[parameters.kind].checked = True
         for control in (
@@ -411,14 +411,7 @@ class NiceDWIWidget(Panel):
         )
 
 
-class NiceDWITest(ScriptedLoadableModuleTest):
-    def setUp(self) -> None:
-        slicer.mrmlScene.Clear()
-
-    def runTest(self) -> None:
-        self.setUp()
-        self.test_phantom()
-
+class NiceDWITest(self_test.PhantomTest):
     def test_phantom(self) -> None:
         phantom, logic = phantoms.whole_body((60, 52, 64)), NiceDWILogic()
         image = logic.fit(logic.addExam(phantom.dwi))

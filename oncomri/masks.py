@@ -22,6 +22,10 @@ def union(masks: Masks, shape: Sequence[int]) -> np.ndarray:
     return covered
 
 
+def largest_slice(mask: np.ndarray) -> int:
+    return int(np.count_nonzero(mask, axis=(1, 2)).argmax())
+
+
 def distinct_names(named: Iterable[tuple[str, Item]]) -> list[tuple[str, Item]]:
     """With "(2)", "(3)" after a name that has come before, or that is kept for the total."""
     found: dict[str, Item] = {}

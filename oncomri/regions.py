@@ -10,7 +10,7 @@ from oncomri.blocks import Progress
 from oncomri.body import find_body
 from oncomri.errors import InputError
 from oncomri.maps import Quantity
-from oncomri.masks import Masks, union
+from oncomri.masks import Masks, largest_slice, union
 from oncomri.plots import Lines
 from oncomri.series import DCESeries, DWISeries
 
@@ -47,7 +47,7 @@ class Regions:
     def outline(self) -> tuple[np.ndarray, int]:
         """All segments, and the slice on which they are largest."""
         covered = union(self.masks, self.series.shape)
-        return covered, int(np.count_nonzero(covered, axis=(1, 2)).argmax())
+        return covered, largest_slice(covered)
 
     def plot(self, voxels: tuple[int, ...] | np.ndarray) -> Lines:
         """The curve of a voxel (k, j, i), or the mean curve of a mask, with its fit."""

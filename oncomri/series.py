@@ -198,6 +198,10 @@ def voxel_spacing(ijk_to_ras: np.ndarray) -> np.ndarray:
     return np.linalg.norm(ijk_to_ras[:3, :3], axis=0)[::-1]
 
 
+def voxel_ml(ijk_to_ras: np.ndarray) -> float:
+    return abs(float(np.linalg.det(ijk_to_ras[:3, :3]))) / 1000
+
+
 def describe(values: ArrayLike) -> str:
     """Distinct values with their repeats, such as "50 ×3, 800"."""
     distinct, counts = np.unique(np.asarray(values), return_counts=True)

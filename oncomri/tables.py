@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from oncomri.errors import InputError
+from oncomri.wording import listed
 
 Columns = Mapping[str, Sequence[Any]]
 """Cells by heading: the form in which results are tabulated."""
@@ -90,15 +91,16 @@ class Table(Mapping[str, Sequence[Any]]):
             if name in matches or len(matches) == 1:
                 return name if name in matches else matches[0]
             if matches:
-                raise InputError(
-                    f"{self.name} has several columns for '{name}': {_listed(matches)}. Keep one."
-                )
+                alike = listed(matches, len(matches))
+                raise InputError(f"{self.name} has several columns for '{name}': {alike}. Keep one.")
         return None
 
     def need(self, *names: str) -> str:
         heading = self.find(*names)
         if heading is None:
-            raise InputError(f"{self.name} has no column '{names[0]}'. Its columns are {_listed(self)}.")
+            raise InputError(
+                f"{self.name} has no column '{names[0]}'. Its columns are {listed(self, len(self))}."
+            )
         return heading
 
     def error(self, index: int, heading: str, problem: str) -> InputError:
@@ -165,7 +167,3 @@ def from_rows(rows: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
 
 def to_rows(columns: Columns) -> list[dict[str, Any]]:
     return [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
-
-
-def _listed(headings: Iterable[str]) -> str:
-    return ", ".join(f"'{heading}'" for heading in headings)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from oncomri.adc.result import ADCFit
 from oncomri.errors import InputError
 from oncomri.masks import TOTAL, Masks, union
-from oncomri.series import checked_mask
+from oncomri.series import checked_mask, voxel_ml
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ def burden(fit: ADCFit, mask: ArrayLike) -> Burden:
     fitted = values[np.isfinite(values)]
     return Burden(
         voxels=len(values),
-        volume_ml=len(values) * abs(float(np.linalg.det(fit.ijk_to_ras[:3, :3]))) / 1000,
+        volume_ml=len(values) * voxel_ml(fit.ijk_to_ras),
         median_adc=float(np.median(fitted)) if len(fitted) else np.nan,
         mean_adc=float(fitted.mean()) if len(fitted) else np.nan,
         sd_adc=float(fitted.std(ddof=1)) if len(fitted) > 1 else np.nan,

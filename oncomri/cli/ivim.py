@@ -51,10 +51,7 @@ def _check(preset: str, d_bounds: Any, f_bounds: Any, d_star_bounds: Any, relaxa
 @click.option("--relaxation", type=shared.NUMBERS, help="Correct f for TE, TR, tissue T1 and T2 (ms).")
 @click.option("--denoise", is_flag=True, help="Rician non-local means before the fit.")
 @shared.motion_option
-@shared.exam_option
-@shared.bvalues_option
-@shared.use_b_option
-@shared.averages_option
+@shared.diffusion_options
 def analyse(
     path: Path,
     segments: Path | None,

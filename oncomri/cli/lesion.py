@@ -38,10 +38,7 @@ def _classifier(classifier: Path | None, **_: Any) -> lesion.Classifier | None:
 )
 @click.option("--classifier", type=shared.PATH, help="Score each lesion by this classifier.json.")
 @click.option("--second-reader", type=shared.PATH, help="Another reader's ROIs of the same names, for Dice.")
-@shared.exam_option
-@shared.bvalues_option
-@shared.use_b_option
-@shared.averages_option
+@shared.diffusion_options
 def analyse(
     path: Path,
     segments: Path,

@@ -25,10 +25,7 @@ def _check(a_c: float, b_c: float, **_: Any) -> None:
 @click.option("--a-c", type=float, default=adc.DEFAULT_A_C, help="Weight of the ADC's uncertainty, in s/mm².")
 @click.option("--b-c", type=float, default=adc.DEFAULT_B_C, help="Computed b-value, in s/mm².")
 @click.option("--method", type=shared.choice(adc.METHODS), default="auto")
-@shared.exam_option
-@shared.bvalues_option
-@shared.use_b_option
-@shared.averages_option
+@shared.diffusion_options
 @click.option("--trace", is_flag=True, help="Average to one trace image per b-value first.")
 @click.option(
     "--box-mm",

@@ -67,11 +67,11 @@ out_option = click.option("--out", type=PATH, required=True, metavar="DIR", help
 exam_option = click.option(
     "--exam", type=click.IntRange(1), help="Which exam of several to read, as `oncomri info` lists them."
 )
-bvalues_option = click.option(
+_bvalues_option = click.option(
     "--bvalues", type=NUMBERS, help="One b-value per image, in s/mm², in place of the file's: 50,400,800."
 )
-use_b_option = click.option("--use-b", type=NUMBERS, help="Use only these b-values: 400,800.")
-averages_option = click.option("--averages", type=NUMBERS, help="The number of averages of each image.")
+_use_b_option = click.option("--use-b", type=NUMBERS, help="Use only these b-values: 400,800.")
+_averages_option = click.option("--averages", type=NUMBERS, help="The number of averages of each image.")
 segments_option = click.option("--segments", type=PATH, help="A label map or .seg.nrrd, on any grid.")
 segment_option = click.option(
     "--segment", multiple=True, metavar="NAME", help="Measure only this segment. Repeat it for more."
@@ -95,6 +95,10 @@ report_option = click.option("--report/--no-report", "with_report", default=True
 threads_option = click.option(
     "--threads", type=click.IntRange(1), help="Threads to use.  [default: the cores]"
 )
+
+
+def diffusion_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    return exam_option(_bvalues_option(_use_b_option(_averages_option(command))))
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from oncomri.dce.result import QUANTITIES, DCEFit, State
 from oncomri.errors import InputError
-from oncomri.series import checked_mask
+from oncomri.series import checked_mask, voxel_ml
 
 _MEDIANS = ("ktrans", "ve", "vp", "peak_enhancement", "early_enhancement", "washout")
 
@@ -22,7 +22,7 @@ def segment_table(fit: DCEFit, segments: Iterable[tuple[str, ArrayLike]]) -> dic
     maps = {f"Median {QUANTITIES[key].label}": getattr(fit, key) for key in _MEDIANS}
     maps = {heading: values for heading, values in maps.items() if values is not None}
     headings = ["Segment", *maps, "Non-enhancing (%)", "Volume (ml)", "Voxels", "At a bound"]
-    voxel_ml = abs(float(np.linalg.det(fit.ijk_to_ras[:3, :3]))) / 1000
+    each_ml = voxel_ml(fit.ijk_to_ras)
     rows = []
     for name, mask in segments:
         voxels = np.flatnonzero(checked_mask(mask, fit.state.shape, f"segment '{name}'"))
@@ -34,6 +34,6 @@ def segment_table(fit: DCEFit, segments: Iterable[tuple[str, ArrayLike]]) -> dic
         medians = [float(np.median(values.take(used))) if len(used) else np.nan for values in maps.values()]
         lacking = float(100 * (judged - enhancing.sum()) / judged) if judged else np.nan
         rows.append(
-            [name, *medians, lacking, len(voxels) * voxel_ml, len(voxels), int(fit.at_bound.take(used).sum())]
+            [name, *medians, lacking, len(voxels) * each_ml, len(voxels), int(fit.at_bound.take(used).sum())]
         )
     return {heading: [row[column] for row in rows] for column, heading in enumerate(headings)}

@@ -130,7 +130,3 @@ def summary(kind: Kind, shape: tuple[int, ...], values: ArrayLike | None) -> str
     else:
         measured = f"{shape[0]} frames over {np.ptp(values):.0f} s"
     return f"{measured}; {' × '.join(map(str, shape[:0:-1]))} voxels"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

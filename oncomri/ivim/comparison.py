@@ -14,8 +14,8 @@ from oncomri.repeatability import headings
 from oncomri.repeatability.agreement import pooled_wcv, relative_differences, wcv
 from oncomri.repeatability.pairs import read_values
 from oncomri.repeatability.rows import Rows, Tumour
-from oncomri.repeatability.wording import listed
 from oncomri.tables import Columns, Table, from_rows, to_rows
+from oncomri.wording import listed
 
 PARAMETERS = {"D": ("D",), "f": ("f",), "D*": ("D*", "D star")}
 # With fewer subjects the signed-rank test cannot reach p < 0.05.

@@ -26,8 +26,8 @@ from oncomri.repeatability.figures import bland_altman, histogram
 from oncomri.repeatability.model import NoiseModel, fit_noise
 from oncomri.repeatability.pairs import Names, Pairs, as_pairs
 from oncomri.repeatability.power import MIN_PAIRS
-from oncomri.repeatability.wording import listed
 from oncomri.tables import Columns, from_rows, split_unit
+from oncomri.wording import listed
 
 MAX_DRAWS = 1_000_000
 

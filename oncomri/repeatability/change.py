@@ -10,8 +10,8 @@ from oncomri.plots import Curve, Lines
 from oncomri.repeatability import headings
 from oncomri.repeatability.model import NoiseModel, VariableNoise
 from oncomri.repeatability.pairs import Names, Pairs, as_pairs, layout, read_pairs
-from oncomri.repeatability.wording import listed
 from oncomri.tables import Columns, Table, key, split_unit
+from oncomri.wording import listed
 
 LEVEL = 0.05
 # A value this many times outside the cohort's range says more about its unit than about the tumour.

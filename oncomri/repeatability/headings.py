@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 
 from oncomri.errors import InputError
 from oncomri.repeatability.visits import STAGES, TREATMENT
-from oncomri.repeatability.wording import listed
 from oncomri.tables import Table, key, split_unit
+from oncomri.wording import listed
 
 
 def _with_ids(*names: str) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from oncomri.errors import InputError
 from oncomri.repeatability.headings import is_often_zero
 from oncomri.repeatability.pairs import Pairs
 from oncomri.repeatability.power import MAX_THETA, MIN_PAIRS, fit_power, restore, transform
-from oncomri.repeatability.wording import counted, listed
+from oncomri.wording import counted, listed
 
 FORMAT = "OncoMRI noise model"
 VERSION = 1

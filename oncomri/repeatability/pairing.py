@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from oncomri.errors import InputError
-from oncomri.repeatability.wording import listed
 from oncomri.tables import Columns, cell_text, from_rows, to_rows
+from oncomri.wording import listed
 
 # What an exam's own protocol adds to the user's choices.
 _PROTOCOL = ("flip_angle", "tr")

@@ -11,8 +11,8 @@ from oncomri.errors import InputError
 from oncomri.repeatability import headings
 from oncomri.repeatability.rows import Rows, Tumour, two_visits
 from oncomri.repeatability.visits import VisitOrder
-from oncomri.repeatability.wording import counted, listed
 from oncomri.tables import Columns, Table, key
+from oncomri.wording import counted, listed
 
 MAX_VARIABLES = 200
 _WITH_UNIT = re.compile(r"[+−-]?\d[\d.,]*\s*(%|[^\W\d_]|1?/[a-z])")

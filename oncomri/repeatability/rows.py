@@ -10,8 +10,8 @@ from oncomri.errors import InputError
 from oncomri.masks import TOTAL
 from oncomri.repeatability import headings
 from oncomri.repeatability.visits import VisitOrder
-from oncomri.repeatability.wording import counted, listed
 from oncomri.tables import Table, cell_text, key
+from oncomri.wording import counted, listed
 
 
 @dataclass(frozen=True, eq=False)

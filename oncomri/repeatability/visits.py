@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import cache, cmp_to_key
 
 from oncomri.errors import InputError
-from oncomri.repeatability.wording import listed
+from oncomri.wording import listed
 
 _BASELINE = 0
 STAGES = {

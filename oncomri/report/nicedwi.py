@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from oncomri import adc
-from oncomri.masks import union
+from oncomri.masks import largest_slice, union
 from oncomri.report.document import Report, Section, grid_facts, mip_picture, slice_picture
 from oncomri.series import describe
 
@@ -23,7 +23,7 @@ def report(
     windows = {kind: (0.0, fit.white_level(kind, a_c, b_c)) for kind in images}
     outline = union(segments, fit.adc.shape)
     bright = images["niceDWI"] > windows["niceDWI"][1] / 2
-    index = int((outline if outline.any() else bright).sum(axis=(1, 2)).argmax())
+    index = largest_slice(outline if outline.any() else bright)
     grid = fit.ijk_to_ras
 
     projections = [

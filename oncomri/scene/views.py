@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import slicer
 
+from oncomri.masks import largest_slice
 from oncomri.scene import layouts, nodes, volumes
 from oncomri.scene.nodes import Node
 
@@ -112,7 +113,7 @@ def move_to(ras: Sequence[float]) -> None:
 
 def bring_into_view(volume: Node, mask: np.ndarray) -> None:
     """Move the slices to the middle of the mask's largest cross-section."""
-    index = int(np.count_nonzero(mask, axis=(1, 2)).argmax())
+    index = largest_slice(mask)
     move_to(volumes.world_position(volume, [index, *np.argwhere(mask[index]).mean(axis=0).round()]))
 
 

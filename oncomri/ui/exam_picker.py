@@ -66,7 +66,7 @@ class ExamPicker:
         self._panel.watch("exam", exam)
         known = exams.acquisition(exam) if exam else {}
         self._show_values(known, parameters)
-        forms.enable(self.ui.editButton, "" if exam else _("Open or pick an exam first."))
+        forms.enable(self.ui.editButton, forms.no_exam(exam))
         switched = exam is not self._exam
         if switched:
             self._exam = exam

@@ -44,6 +44,11 @@ def enable(control: Widget, waiting_for: str = "") -> None:
     control.toolTip = waiting_for or control.property("usualToolTip")
 
 
+def no_exam(exam: object) -> str:
+    """What a control that needs an exam waits for."""
+    return "" if exam else _("Open or pick an exam first.")
+
+
 def offer(combo: Widget, choices: Sequence[str], current: str | None = None) -> None:
     """Make these the combo box's items, keeping its choice unless `current` is given."""
     current = combo.currentText if current is None else current

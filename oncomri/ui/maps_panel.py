@@ -46,7 +46,7 @@ class MapsPanel(Panel):
         noFit = "" if fitted else _("Fit an exam first.")
         self.segmentPicker.refresh(parameters)
         self.export.refresh(parameters.exam, noFit)
-        forms.enable(ui.fitButton, "" if parameters.exam else _("Open or pick an exam first."))
+        forms.enable(ui.fitButton, forms.no_exam(parameters.exam))
         self.summarise(self.logic.getSummary())
         forms.offer(ui.mapCombo, list(self.logic.getMaps()) if fitted else [], parameters.shownMap)
         forms.offer(ui.curveCombo, [_("Under the mouse"), *self.segmentNames(parameters)])

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 import slicer
-from slicer.i18n import tr as _
 
 from oncomri.scene import frames, segments
 from oncomri.scene.nodes import Node
@@ -51,7 +50,7 @@ class SegmentPicker:
             self.ui.segmentList, [(name, found, found not in unused) for found, name in names.items()]
         )
         self.ui.segmentList.visible = len(names) > 1 or bool(names.keys() & unused)
-        forms.enable(self.ui.drawButton, "" if parameters.exam else _("Open or pick an exam first."))
+        forms.enable(self.ui.drawButton, forms.no_exam(parameters.exam))
 
     def catch_up(self) -> None:
         logic = self._panel.logic

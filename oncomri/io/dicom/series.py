@@ -14,7 +14,8 @@ from oncomri.errors import InputError
 from oncomri.io.dicom.model import Frame, Protocol, acquisition_order, series_names
 from oncomri.io.dicom.pixels import stored_pixels
 from oncomri.io.dicom.stacks import POSITION_TOLERANCE, cluster
-from oncomri.io.exams import LeftOut, counted
+from oncomri.io.exams import LeftOut
+from oncomri.wording import counted
 
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)

@@ -9,9 +9,9 @@ from oncomri.errors import InputError
 from oncomri.io.dicom.model import Frame, sentence, series_names
 from oncomri.io.dicom.pixels import fill, signal_dtype
 from oncomri.io.dicom.stacks import Stack
-from oncomri.io.exams import counted
 from oncomri.io.image import LPS_TO_RAS
 from oncomri.io.limits import MAX_STATION_SPREAD, allocate, check_size
+from oncomri.wording import counted
 
 # Of a voxel. A station this close to the grid is copied, not interpolated.
 _ON_GRID = 0.05

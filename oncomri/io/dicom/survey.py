@@ -15,7 +15,8 @@ from oncomri.io.dicom.model import Frame
 from oncomri.io.dicom.pixels import unreadable
 from oncomri.io.dicom.quiet import quiet
 from oncomri.io.dicom.series import grouped, parts_of
-from oncomri.io.exams import Exam, LeftOut, Survey, counted
+from oncomri.io.exams import Exam, LeftOut, Survey
+from oncomri.wording import counted
 
 _FILES_PER_REPORT = 32
 

@@ -9,4 +9,4 @@ def listed(names: Iterable[str], most: int = 8) -> str:
 
 
 def counted(count: float, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
